@@ -1,0 +1,22 @@
+"""`torch.optim` optimizers. Importing them loads neither Lightning, Hydra nor wandb."""
+
+from twinstep.optim.adam import AMSGrad, ExtraAdam, OptimisticAdam, SimultaneousAdam
+from twinstep.optim.adam3 import Adam3
+from twinstep.optim.base import RuleOptimizer
+from twinstep.optim.descent import NLMS, GradientDescent, Nesterov
+from twinstep.optim.oadagrad import OptimisticAdagrad
+from twinstep.optim.tuner import HighOrderTuner
+
+__all__ = [
+    "NLMS",
+    "AMSGrad",
+    "Adam3",
+    "ExtraAdam",
+    "GradientDescent",
+    "HighOrderTuner",
+    "Nesterov",
+    "OptimisticAdagrad",
+    "OptimisticAdam",
+    "RuleOptimizer",
+    "SimultaneousAdam",
+]

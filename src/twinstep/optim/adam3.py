@@ -1,0 +1,80 @@
+"""ADAM³ as a `torch.optim` optimizer."""
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import ParamsT
+
+from twinstep.checks import in_range
+from twinstep.optim.base import Group, RuleOptimizer, decay_rates, learning_rate
+from twinstep.rules import ADAM3
+from twinstep.rules.method import Floats
+
+
+class Adam3(RuleOptimizer):
+    """ADAM³, adaptive momentum for min-max games. With g the gradient at z, step k is
+
+        m = β₁ₖ m + (1−β₁ₖ) g      v = β₂ v + (1−β₂) g²      ṽ = β₃ ṽ + (1−β₃) max(ṽ, v)
+        d = m / (√ṽ + ε)           x = x − η d               z = x − η d
+
+    The parameters hold z. There is no bias correction. Give the maximising player its own group
+    with `maximize=True`, and take both players' gradients before each step.
+
+    >>> x, y = torch.ones(1, requires_grad=True), torch.ones(1, requires_grad=True)
+    >>> optimizer = Adam3([{"params": [x]}, {"params": [y], "maximize": True}], 0.2, (0, 0.9, 0.5))
+    >>> for _ in range(1000):
+    ...     optimizer.zero_grad()
+    ...     (x * y).backward()
+    ...     optimizer.step()
+    >>> abs(x.item()) + abs(y.item()) < 1e-3
+    True
+
+    Args:
+        params: Parameters or parameter groups.
+        lr: η.
+        betas: β₁, β₂ and β₃.
+        eps: ε.
+        beta1_decay: κ in β₁ₖ = β₁ κᵏ⁻¹.
+        maximize: Whether to ascend.
+        initial_max: ṽ₀. The paper's experiments start from 0; its Theorem 1 needs more.
+    """
+
+    method = ADAM3
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 5e-4,
+        betas: tuple[float, float, float] = (0.5, 0.9, 0.5),
+        eps: float = 1e-8,
+        beta1_decay: float = 1.0,
+        maximize: bool = False,
+        initial_max: float = 0.0,
+    ) -> None:
+        defaults = dict(
+            lr=lr,
+            betas=betas,
+            eps=eps,
+            beta1_decay=beta1_decay,
+            maximize=maximize,
+            initial_max=initial_max,
+        )
+        super().__init__(params, defaults)
+
+    def settings(self, group: Group) -> Floats:
+        in_range("initial_max", group["initial_max"], 0)
+        decay = in_range("beta1_decay", group["beta1_decay"], 0, 1, "(]")
+        return learning_rate(group), *decay_rates(group, 3), in_range("eps", group["eps"], 0), decay
+
+    def initial(self, field: str, param: Tensor, group: Group) -> Tensor:
+        return torch.full_like(param, group["initial_max"] if field == "max_exp_avg_sq" else 0.0)
+
+    @torch.no_grad()
+    def x(self, param: Tensor) -> Tensor:
+        """The value of `param` in the paper's other sequence, x."""
+        state = self.state_of(param)
+        # A step at rate 0 moves z to x.
+        settings = (0.0, *self.settings(self._group_of(param))[1:])
+        gains = ADAM3.gains(settings, state["step"] + 1, state["last_lr"])
+        fields = tuple(state[field] for field in ADAM3.state)
+        value: Tensor = ADAM3.rules[0](param, torch.zeros_like(param), fields, gains)[0]
+        return value

@@ -1,0 +1,76 @@
+"""Applying a rule to tensors: one fused pass over CPU memory, tensor arithmetic elsewhere."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from twinstep.loops.fused import fused_step
+from twinstep.rules import Method
+from twinstep.rules.method import Floats, Rule, Values
+
+Fields = Sequence[Tensor]  # one parameter's point, gradient and state
+
+_PLAIN = (Tensor, torch.nn.Parameter)
+_NUMPY = {torch.float32: np.float32, torch.float64: np.float64}
+_ELEMENTS_PER_THREAD = 16_384  # fewer do not repay waking a thread
+
+
+def apply(method: Method, stage: int, tensors: list[Fields], scale: float, gains: Floats) -> None:
+    """Apply rule number `stage`, in place, to parameters that share a dtype and their gains."""
+    table: list[int] = []
+    fused: list[Fields] = []  # keeps any rearranged gradient alive until the kernel has run
+    for fields in tensors:
+        point = fields[0]
+        if point.is_cpu and type(point) in _PLAIN and (aligned := _aligned(fields)):
+            fused.append(aligned)
+            table.append(point.numel())
+            table += map(Tensor.data_ptr, aligned)
+        else:
+            apply_to_tensors(method.rules[stage], fields, scale, gains)
+    if fused:
+        rows = np.array(table, np.int64).reshape(len(fused), -1)
+        scalars = np.array((scale, *gains), _NUMPY[fused[0][0].dtype])
+        shares = min(torch.get_num_threads(), sum(table[:: rows.shape[1]]) // _ELEMENTS_PER_THREAD)
+        if shares > 1:
+            numba.set_num_threads(shares := min(shares, _thread_pool_size()))
+        fused_step(method, stage, len(gains), shares > 1)(rows, scalars, max(shares, 1))
+        # Autograd must learn that the weights changed, as after any in-place operation.
+        torch.autograd.graph.increment_version([fields[0] for fields in fused])
+
+
+def apply_to_tensors(rule: Rule, fields: Fields, scale: float | Tensor, gains: Values) -> None:
+    point, grad, *state = fields
+    moved, new = rule(point, scale * grad, tuple(state), gains)
+    # State first: a rule may hand back the point itself as a field of it.
+    for old, value in zip(state, new, strict=False):
+        old.copy_(value)
+    point.copy_(moved)
+
+
+def _aligned(fields: Fields) -> Fields | None:
+    """`fields`, if the same offset in each one's memory is the same element, with no gaps."""
+    point, grad = fields[0], fields[1]
+    shape, strides, dtype = point.shape, point.stride(), point.dtype
+    if not point.is_contiguous() and torch.empty_like(point, device="meta").stride() != strides:
+        return None
+    for field in fields[2:]:
+        if field.stride() != strides or field.shape != shape or field.dtype is not dtype:
+            return None
+        if not field.is_cpu:
+            return None
+    if grad.stride() != strides or grad.shape != shape or grad.dtype is not dtype:
+        return (point, torch.empty_like(point).copy_(grad), *fields[2:])
+    return fields
+
+
+@cache
+def _thread_pool_size() -> int:
+    """Start numba's threads. That resets OpenMP's thread count, which torch shares."""
+    threads = torch.get_num_threads()
+    numba.get_num_threads()
+    torch.set_num_threads(threads)
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]

@@ -1,0 +1,165 @@
+"""What turns a `Method` into a `torch.optim` optimizer."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from twinstep.checks import in_range, positive
+from twinstep.loops.chunk import Chunk, Clock
+from twinstep.optim import backends
+from twinstep.rules import Method
+from twinstep.rules.method import Floats
+
+Group = dict[str, Any]
+Closure = Callable[[], Any]
+
+
+class RuleOptimizer(torch.optim.Optimizer):
+    """An optimizer that runs `method`. A subclass names the method and reads its settings."""
+
+    method: ClassVar[Method]
+
+    def settings(self, group: Group) -> Floats:
+        """Check a parameter group's values, and order them as `method.gains` takes them."""
+        raise NotImplementedError
+
+    def initial(self, field: str, param: Tensor, group: Group) -> Tensor:
+        """The first value of one field of the state."""
+        return torch.zeros_like(param)
+
+    def add_param_group(self, param_group: Group) -> None:
+        self.settings({**self.defaults, **param_group})
+        super().add_param_group(param_group)
+
+    def step(  # type: ignore[override]
+        self,
+        closure: Closure | None = None,
+        *,
+        normalizer: float | Tensor = 1.0,
+        chunk: Chunk | None = None,
+    ) -> Any:
+        """Take one step, and return the closure's loss at the point where it began.
+
+        Args:
+            closure: Clears the gradients, computes the loss, calls `backward` and returns the
+                loss. Methods that take two gradients a step need it.
+            normalizer: Divides the gradients. For the tuner and NLMS on a regressor φ it is
+                1 + ‖φ‖². The default, 1, suits a loss whose curvature is already at most 1.
+            chunk: Take all of this chunk's steps in a compiled loop, and return their number.
+        """
+        if chunk is not None:
+            return self._run(chunk)
+        settings = [self.settings(group) for group in self.param_groups]
+        scale = 1 / positive("normalizer", _number("normalizer", normalizer))
+        loss = self._evaluate(closure)
+        cohorts = self._cohorts(settings)
+        for stage in range(len(self.method.rules)):
+            if stage:
+                self._evaluate(closure)
+            with torch.no_grad():
+                for (clock, maximize, _), params in cohorts.items():
+                    gains = self.method.gains(clock.settings, clock.step + 1, clock.last_lr)
+                    tensors = [self._fields(param) for param in params]
+                    backends.apply(self.method, stage, tensors, -scale if maximize else scale, gains)
+        for (clock, _, _), params in cohorts.items():
+            self._advance(params, clock, 1)
+        return loss
+
+    def state_of(self, param: Tensor) -> dict[str, Any]:
+        """The state of `param`, made now if it has not stepped yet."""
+        return self._state(param, self._group_of(param))
+
+    def _group_of(self, param: Tensor) -> Group:
+        for group in self.param_groups:
+            if any(param is member for member in group["params"]):
+                return group
+        raise ValueError("this optimizer does not hold that parameter")
+
+    def _state(self, param: Tensor, group: Group) -> dict[str, Any]:
+        state: dict[str, Any] = self.state[param]
+        if not state:
+            start = param.detach()
+            state.update({field: self.initial(field, start, group) for field in self.method.state})
+            state.update(step=0, last_lr=0.0)
+        return state
+
+    def _evaluate(self, closure: Closure | None) -> Any:
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        # Lightning passes a closure that does nothing when the caller gave none.
+        if loss is None and len(self.method.rules) > 1:
+            raise ValueError(
+                f"{type(self).__name__} takes two gradients a step, so step() needs a closure that "
+                "clears the gradients, computes the loss, calls backward() and returns the loss"
+            )
+        return loss
+
+    def _cohorts(self, settings: list[Floats]) -> dict[tuple[Clock, bool, torch.dtype], list[Tensor]]:
+        """The parameters that have a gradient, gathered where one kernel call can serve them."""
+        cohorts = defaultdict(list)
+        for group, values in zip(self.param_groups, settings, strict=True):
+            for param in group["params"]:
+                if (grad := param.grad) is None:
+                    continue
+                if grad.layout is not torch.strided:
+                    raise ValueError(f"{type(self).__name__} does not take sparse gradients")
+                if (dtype := param.dtype) is not torch.float32 and dtype is not torch.float64:
+                    raise ValueError(
+                        f"{type(self).__name__} takes float32 or float64 parameters, got {dtype}. "
+                        "For mixed precision, keep float32 parameters and use torch.autocast."
+                    )
+                state = self._state(param, group)
+                key = values, state["step"], state["last_lr"], group["maximize"], dtype
+                cohorts[key].append(param)
+        return {(Clock(*key[:3]), key[3], key[4]): params for key, params in cohorts.items()}
+
+    def _fields(self, param: Tensor) -> backends.Fields:
+        # A parameter that began a step finishes it, even if the second loss does not depend on it.
+        grad, state = param.grad, self.state[param]
+        grad = torch.zeros_like(param) if grad is None else grad
+        return (param, grad, *map(state.__getitem__, self.method.state))
+
+    def _advance(self, params: list[Tensor], clock: Clock, steps: int) -> None:
+        for param in params:
+            state = self.state[param]
+            state["step"], state["last_lr"] = clock.step + steps, clock.settings[0]
+
+    def _run(self, chunk: Chunk) -> int:
+        clocks, params, players = set(), [], []
+        for group in self.param_groups:
+            for param in group["params"]:
+                state = self._state(param, group)
+                clocks.add(Clock(self.settings(group), state["step"], state["last_lr"]))
+                params.append(param)
+                fields = (param, *(state[field] for field in self.method.state))
+                players.append(tuple(field.detach().numpy() for field in fields))
+        if len(clocks) > 1:
+            raise ValueError("a compiled loop needs the same settings in every parameter group")
+        (clock,) = clocks
+        steps = chunk.run(self.method, clock, players)
+        self._advance(params, clock, steps)
+        return steps
+
+
+def _number(name: str, value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    if value.numel() != 1:
+        raise ValueError(f"{name} must be one number, got shape {tuple(value.shape)}")
+    return value.item()
+
+
+def learning_rate(group: Group) -> float:
+    return in_range("lr", _number("lr", group["lr"]), 0)
+
+
+def decay_rates(group: Group, count: int) -> Floats:
+    betas = group["betas"]
+    if not hasattr(betas, "__len__") or len(betas) != count:
+        raise ValueError(f"betas must be {count} numbers, got {betas!r}")
+    return tuple(in_range(f"betas[{i}]", _number("betas", b), 0, 1) for i, b in enumerate(betas))

@@ -1,0 +1,40 @@
+"""The tuner's baselines."""
+
+from torch.optim.optimizer import ParamsT
+
+from twinstep import rules
+from twinstep.checks import in_range
+from twinstep.optim.base import Group, RuleOptimizer, learning_rate
+from twinstep.rules.method import Floats
+
+
+class GradientDescent(RuleOptimizer):
+    """θ⁺ = θ − γ g: equation (10) of the tuner's paper."""
+
+    method = rules.SGD
+
+    def __init__(self, params: ParamsT, lr: float, maximize: bool = False) -> None:
+        super().__init__(params, dict(lr=lr, maximize=maximize))
+
+    def settings(self, group: Group) -> Floats:
+        return (learning_rate(group),)
+
+
+class NLMS(GradientDescent):
+    """Normalised least mean squares: θ⁺ = θ − γ g / N, with `step(normalizer=1 + phi @ phi)`."""
+
+    method = rules.NLMS
+
+
+class Nesterov(RuleOptimizer):
+    """Nesterov's method with a fixed step. The parameters hold the look-ahead point."""
+
+    method = rules.NESTEROV
+
+    def __init__(
+        self, params: ParamsT, lr: float, momentum: float = 0.9, maximize: bool = False
+    ) -> None:
+        super().__init__(params, dict(lr=lr, momentum=momentum, maximize=maximize))
+
+    def settings(self, group: Group) -> Floats:
+        return learning_rate(group), in_range("momentum", group["momentum"], 0, 1)
