@@ -5,7 +5,9 @@ from collections.abc import Collection
 from numbers import Integral, Real
 
 
-def in_range(name: str, value: object, low: float, high: float = math.inf, ends: str = "[)") -> float:
+def in_range(
+    name: str, value: object, low: float, high: float = math.inf, ends: str = "[)"
+) -> float:
     """Return `value` as a float if it lies between `low` and `high`.
 
     `ends` is the interval's pair of brackets: "[" and "]" include an end, "(" and ")" leave it out.
@@ -16,7 +18,9 @@ def in_range(name: str, value: object, low: float, high: float = math.inf, ends:
         below = number <= high if ends[1] == "]" else number < high
         if above and below:
             return number
-    raise ValueError(f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, got {value!r}")
+    raise ValueError(
+        f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, got {value!r}"
+    )
 
 
 def positive(name: str, value: object) -> float:

@@ -1,14 +1,13 @@
 """Applying a rule to tensors: one fused pass over CPU memory, tensor arithmetic elsewhere."""
 
 from collections.abc import Sequence
-from functools import cache
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from twinstep.loops.fused import fused_step
+from twinstep.optim.threads import use_threads
 from twinstep.rules import Method
 from twinstep.rules.method import Floats, Rule, Values
 
@@ -35,9 +34,8 @@ def apply(method: Method, stage: int, tensors: list[Fields], scale: float, gains
         rows = np.array(table, np.int64).reshape(len(fused), -1)
         scalars = np.array((scale, *gains), _NUMPY[fused[0][0].dtype])
         shares = min(torch.get_num_threads(), sum(table[:: rows.shape[1]]) // _ELEMENTS_PER_THREAD)
-        if shares > 1:
-            numba.set_num_threads(shares := min(shares, _thread_pool_size()))
-        fused_step(method, stage, len(gains), shares > 1)(rows, scalars, max(shares, 1))
+        shares = use_threads(shares) if shares > 1 else 1
+        fused_step(method, stage, len(gains), shares > 1)(rows, scalars, shares)
         # Autograd must learn that the weights changed, as after any in-place operation.
         torch.autograd.graph.increment_version([fields[0] for fields in fused])
 
@@ -65,12 +63,3 @@ def _aligned(fields: Fields) -> Fields | None:
     if grad.stride() != strides or grad.shape != shape or grad.dtype is not dtype:
         return (point, torch.empty_like(point).copy_(grad), *fields[2:])
     return fields
-
-
-@cache
-def _thread_pool_size() -> int:
-    """Start numba's threads. That resets OpenMP's thread count, which torch shares."""
-    threads = torch.get_num_threads()
-    numba.get_num_threads()
-    torch.set_num_threads(threads)
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]

@@ -63,7 +63,9 @@ class RuleOptimizer(torch.optim.Optimizer):
                 for (clock, maximize, _), params in cohorts.items():
                     gains = self.method.gains(clock.settings, clock.step + 1, clock.last_lr)
                     tensors = [self._fields(param) for param in params]
-                    backends.apply(self.method, stage, tensors, -scale if maximize else scale, gains)
+                    backends.apply(
+                        self.method, stage, tensors, -scale if maximize else scale, gains
+                    )
         for (clock, _, _), params in cohorts.items():
             self._advance(params, clock, 1)
         return loss
@@ -99,7 +101,9 @@ class RuleOptimizer(torch.optim.Optimizer):
             )
         return loss
 
-    def _cohorts(self, settings: list[Floats]) -> dict[tuple[Clock, bool, torch.dtype], list[Tensor]]:
+    def _cohorts(
+        self, settings: list[Floats]
+    ) -> dict[tuple[Clock, bool, torch.dtype], list[Tensor]]:
         """The parameters that have a gradient, gathered where one kernel call can serve them."""
         cohorts = defaultdict(list)
         for group, values in zip(self.param_groups, settings, strict=True):

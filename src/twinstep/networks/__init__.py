@@ -1,0 +1,1 @@
+"""The GAN's networks and losses."""
