@@ -10,16 +10,19 @@ from twinstep.networks.losses import PlainPlayers, wgan_gp
 
 
 def test_paper_size_parameter_counts():
+    shape = dcgan.Shape(3, 32, 256, 100)
     with torch.device("meta"):
-        networks = dcgan.generator(3, 32, 256, 100), dcgan.critic(3, 32, 256)
+        networks = dcgan.generator(shape), dcgan.critic(shape)
+    assert shape.parameter_count == pytest.approx(12141827 + 10519809, rel=1e-3)
     assert [sum(p.numel() for p in net.parameters()) for net in networks] == [12141827, 10519809]
 
 
 def networks_and_batch(channels, size, width, dtype=torch.float64):
     torch.manual_seed(0)
-    networks = nn.ModuleList(
-        [dcgan.generator(channels, size, width, 7), dcgan.critic(channels, size, width)]
-    ).to(dtype, memory_format=torch.channels_last)
+    shape = dcgan.Shape(channels, size, width, 7)
+    networks = nn.ModuleList([dcgan.generator(shape), dcgan.critic(shape)]).to(
+        dtype, memory_format=torch.channels_last
+    )
     for parameter in networks.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     real = torch.rand(5, channels, size, size, dtype=dtype) * 2 - 1

@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
+import psutil
+
 
 def in_range(
     name: str, value: object, low: float, high: float = math.inf, ends: str = "[)"
@@ -41,3 +43,13 @@ def one_of(name: str, value: str, choices: Collection[str]) -> str:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
     return value
+
+
+def require_memory(what: str, needed: float, available: float | None = None) -> None:
+    """Refuse `what` if it needs more bytes than are `available`, by default on this machine."""
+    available = psutil.virtual_memory().total if available is None else available
+    if needed > available:
+        raise ValueError(
+            f"{what} needs about {needed / 2**30:,.1f} GiB of memory, and there are "
+            f"{available / 2**30:,.1f} GiB"
+        )

@@ -18,29 +18,47 @@ class Stage(NamedTuple):
     padding: int = 1
 
 
-def stages(channels: int, size: int, width: int) -> list[Stage]:
-    """From the image down to a 4×4 map, doubling the channels at each stage."""
-    if size not in SIZES:
-        raise ValueError(f"images must be {', '.join(map(str, SIZES))} pixels wide, got {size}")
-    if size == 8:  # one halving alone would leave a single hidden layer
-        return [Stage(channels, width, kernel=3, stride=1), Stage(width, 2 * width)]
-    widths = [width << i for i in range(SIZES.index(size) + 1)]
-    return [Stage(outer, inner) for outer, inner in zip([channels, *widths], widths, strict=False)]
+class Shape(NamedTuple):
+    """What fixes the two networks."""
+
+    channels: int
+    size: int
+    width: int
+    latent: int
+
+    @property
+    def stages(self) -> list[Stage]:
+        """From the image down to a 4×4 map, doubling the channels at each stage."""
+        if self.size == 8:  # one halving alone would leave a single hidden layer
+            return [Stage(self.channels, self.width, 3, 1), Stage(self.width, 2 * self.width)]
+        widths = [self.width << i for i in range(SIZES.index(self.size) + 1)]
+        return [Stage(*pair) for pair in zip([self.channels, *widths], widths, strict=False)]
+
+    @property
+    def parameter_count(self) -> int:
+        """Of both networks' kernels."""
+        body = sum(2 * s.outer * s.inner * s.kernel**2 for s in self.stages)
+        return body + 16 * self.stages[-1].inner * (self.latent + 1)
+
+    @property
+    def activation_count(self) -> int:
+        """Of one network's maps, for one image."""
+        return sum(s.inner * (4 << i) ** 2 for i, s in enumerate(reversed(self.stages)))
 
 
-def generator(channels: int, size: int, width: int, latent: int) -> nn.Sequential:
+def generator(shape: Shape) -> nn.Sequential:
     """Maps (n, latent, 1, 1) to images in [−1, 1]."""
-    plan = stages(channels, size, width)
-    layers: list[nn.Module] = [nn.ConvTranspose2d(latent, plan[-1].inner, 4)]
+    plan = shape.stages
+    layers: list[nn.Module] = [nn.ConvTranspose2d(shape.latent, plan[-1].inner, 4)]
     for outer, inner, *window in reversed(plan):
         layers += [nn.BatchNorm2d(inner), nn.ReLU(inplace=True)]
         layers += [nn.ConvTranspose2d(inner, outer, *window)]  # type: ignore[arg-type]
     return nn.Sequential(*layers, nn.Tanh())
 
 
-def critic(channels: int, size: int, width: int) -> nn.Sequential:
+def critic(shape: Shape) -> nn.Sequential:
     """Maps images to one score each."""
-    plan = stages(channels, size, width)
+    plan = shape.stages
     layers: list[nn.Module] = []
     for stage in plan:
         layers += [nn.Conv2d(*stage), nn.InstanceNorm2d(stage.inner, affine=True)]

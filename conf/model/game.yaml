@@ -1,0 +1,4 @@
+_target_: twinstep.models.game.Game
+name: game
+compiled: true
+logs_per_decade: 20

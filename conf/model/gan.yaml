@@ -1,0 +1,18 @@
+# @package _global_
+model:
+  _target_: twinstep.models.gan.GAN
+  name: gan
+  width: 256
+  latent: 100
+  penalty: 10.0
+  ema_decay: 0.0
+  compiled: true
+  log_every: 100
+
+eval:
+  every: 2000
+  samples: 50000 # 0 turns scoring off
+  splits: 10
+  weights: tf2015 # tf2015, torchvision or a file
+  metrics: [score] # any of score, fid, kid
+  iterate: z # z, x or average

@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /data: regression
+
+optimizer:
+  _target_: twinstep.optim.NLMS
+  name: nlms
+  fits: [regression]
+  lr: ${oc.select:tuned.nlms.lr,1.0}

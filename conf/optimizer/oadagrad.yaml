@@ -1,0 +1,5 @@
+_target_: twinstep.optim.OptimisticAdagrad
+name: oadagrad
+fits: [game, gan]
+lr: ${oc.select:tuned.oadagrad.lr,5e-4}
+eps: 1.0e-8

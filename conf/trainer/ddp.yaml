@@ -1,0 +1,7 @@
+defaults:
+  - default
+  - _self_
+
+name: ddp
+accelerator: gpu
+devices: -1 # every GPU of the node

@@ -1,0 +1,7 @@
+# A GAN takes one GPU if there is one. Streams and games always run on the CPU.
+name: default
+accelerator: auto
+devices: 1
+num_nodes: 1
+precision: null # for a GAN: 32-true, 64-true or bf16-mixed
+threads: null # by default, torch's own number

@@ -1,0 +1,1 @@
+"""What happens around the steps: checkpoints, records, scores and the progress bar."""

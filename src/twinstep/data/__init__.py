@@ -1,0 +1,1 @@
+"""Data sources. What they give for a step depends on the seed and that step alone."""

@@ -1,0 +1,123 @@
+"""Inception-v3 under either set of weights, loaded without running code from the file."""
+
+import hashlib
+import io
+import pickle
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from filelock import FileLock
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch_fidelity.feature_extractor_inceptionv3 import (
+    URL_INCEPTION_V3,
+    FeatureExtractorInceptionV3,
+)
+from torchvision.models import Inception3
+
+from twinstep.metrics.classifier import Classifier
+
+State = dict[str, Tensor]
+
+_HUB_MODEL = "timm/inception_v3.tv_in1k"
+_TF_CLASSES = 1008
+
+
+class Inception(Classifier):
+    """BatchNorm is folded into the convolutions, and maps are channels-last."""
+
+    prefix = ""
+    score_name = "inception_score"
+    num_features = 2048
+
+    def __init__(self, weights: str, root: Path) -> None:
+        """`weights` is "tf2015", "torchvision" or a file with either; `root` holds downloads."""
+        super().__init__()
+        state, self.weights = _fetch(weights, root)
+        try:
+            with torch.random.fork_rng(devices=[]):
+                self._is_tf = len(state["fc.weight"]) == _TF_CLASSES
+                self.network = _tf_network(state) if self._is_tf else _torchvision_network(state)
+        except (KeyError, RuntimeError, TypeError, AttributeError) as error:
+            raise ValueError(
+                f"eval.weights: {weights} does not hold Inception-v3's weights"
+            ) from error
+        self.head, self.network.fc = self.network.fc, nn.Identity()
+        for block in list(self.network.eval().modules()):
+            if isinstance(norm := getattr(block, "bn", None), nn.BatchNorm2d):
+                block.conv, block.bn = fuse_conv_bn_eval(block.conv, norm), nn.Identity()
+        self.requires_grad_(False).to(memory_format=torch.channels_last).eval()
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        images = images.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
+        if self._is_tf:  # the published protocol leaves out the last bias
+            (features,) = self.network(images)
+            return features, F.linear(features, self.head.weight)
+        features = self.network(F.interpolate(images / 127.5 - 1, 299, mode="bilinear"))
+        return features, self.head(features)
+
+
+def _tf_network(state: State) -> nn.Module:
+    # torch-fidelity would unpickle a path without limits; it gets only these tensors.
+    checked = io.BytesIO()
+    torch.save(state, checked)
+    checked.seek(0)
+    network: nn.Module = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], checked)
+    return network
+
+
+def _torchvision_network(state: State) -> nn.Module:
+    network: nn.Module = Inception3(aux_logits=False, transform_input=False, init_weights=False)
+    network.load_state_dict({k: v for k, v in state.items() if not k.startswith("AuxLogits.")})
+    return network
+
+
+def _fetch(weights: str, root: Path) -> tuple[State, str]:
+    """The weights, and the name under which scores record them."""
+    if weights not in ("tf2015", "torchvision"):
+        path = Path(weights).expanduser()
+        if not path.is_file():
+            raise ValueError(
+                f"eval.weights must be tf2015, torchvision or a file; there is no {path}"
+            )
+        with path.open("rb") as file:
+            return _read(path), f"file:{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+    try:
+        path = _download_tf2015(root) if weights == "tf2015" else _download_torchvision()
+    except Exception as error:  # each client has its own family of errors
+        other = "torchvision" if weights == "tf2015" else "tf2015"
+        raise ValueError(
+            f"the {weights} Inception weights could not be downloaded ({error}). Pass "
+            f"eval.weights={other} (its scores differ), eval.weights=FILE, or eval.samples=0 to "
+            "train without scoring."
+        ) from error
+    return _read(path), weights
+
+
+def _download_tf2015(root: Path) -> Path:
+    path = root / URL_INCEPTION_V3.rpartition("/")[2]
+    if not path.exists():
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(root / "inception.lock"):
+            if not path.exists():  # the file's name ends in the start of its SHA-256
+                torch.hub.download_url_to_file(URL_INCEPTION_V3, str(path), path.stem[-8:])
+    return path
+
+
+def _download_torchvision() -> Path:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(_HUB_MODEL, "model.safetensors"))
+
+
+def _read(path: Path) -> State:
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        state: State = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError) as error:
+        raise ValueError(f"eval.weights: {path} is not a file of plain tensors") from error
+    return state

@@ -1,0 +1,1 @@
+"""LightningModules, all with manual optimization."""
