@@ -13,6 +13,10 @@ seed: 0
 resume: null # a run folder; or `auto`, to carry on whatever run is in this job's folder
 objective: null # the result that a sweep tunes; by default the error, the RMSE or the score
 
+lookahead: # Lookahead-minmax around the optimizer of a game or a GAN
+  period: 0 # steps between backtracks; 0 is off
+  alpha: 0.5
+
 logger:
   mode: null # offline, online or disabled; by default WANDB_MODE, or else offline
   project: null # by default WANDB_PROJECT, or else twinstep

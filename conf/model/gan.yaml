@@ -4,9 +4,11 @@ model:
   name: gan
   width: 256
   latent: 100
+  loss: wgan_gp # or relativistic
   penalty: 10.0
   ema_decay: 0.0
   compiled: true
+  graph: false # for GPUs: compile the gradients, and replay them as a CUDA graph
   log_every: 100
 
 eval:

@@ -7,7 +7,8 @@ import torch
 
 from twinstep.checks import whole
 from twinstep.cli import sections
-from twinstep.models.task import Task
+from twinstep.models.task import OptimizerFactory, Task
+from twinstep.optim import Lookahead
 from twinstep.runs.folder import Settings
 
 _LABELS = ("_target_", "name", "fits")  # keys that describe a section, and are not arguments
@@ -37,7 +38,7 @@ def assemble(settings: Settings) -> Task:
 
     optimizer_kind = sections.target("optimizer", optimizer, torch.optim.Optimizer)
     keywords = sections.arguments("optimizer", options(optimizer), optimizer_kind, ["params"])
-    factory = partial(optimizer_kind, **keywords)
+    factory = _looking_ahead(partial(optimizer_kind, **keywords), settings["lookahead"], model)
 
     source = sections.build("data", options(data), data_kind, **context)
     task = sections.build(
@@ -46,3 +47,18 @@ def assemble(settings: Settings) -> Task:
     with sections.naming("optimizer", keywords):
         task.configure_optimizers()
     return task
+
+
+def _looking_ahead(factory: OptimizerFactory, section: Any, model: Settings) -> OptimizerFactory:
+    keywords = sections.arguments("lookahead", section, Lookahead, ["optimizer"])
+    if not keywords.get("period"):
+        return factory
+    if model["name"] not in ("game", "gan", "ring"):
+        raise ValueError(f"lookahead is for games and GANs, not for model={model['name']}")
+
+    def wrapped(params: Any) -> Lookahead:
+        inner = factory(params)
+        with sections.naming("lookahead", keywords):
+            return Lookahead(inner, **keywords)
+
+    return wrapped

@@ -17,7 +17,17 @@ from twinstep.runs.folder import RunFolder, Settings
 
 DIVERGED = 3  # the exit status
 
-_KEYS = ("steps", "seed", "resume", "objective", "eval", "logger", "checkpoint", *resume.GROUPS)
+_KEYS = (
+    "steps",
+    "seed",
+    "resume",
+    "objective",
+    "eval",
+    "logger",
+    "checkpoint",
+    "lookahead",
+    *resume.GROUPS,
+)
 
 
 def resolve(config: DictConfig, experiment: str | None) -> Settings:

@@ -33,8 +33,10 @@ def target(section: str, values: Settings, base: type[T]) -> type[T]:
     return found
 
 
-def arguments(section: str, values: Settings, kind: type, given: Collection[str] = ()) -> Settings:
+def arguments(section: str, values: Any, kind: type, given: Collection[str] = ()) -> Settings:
     """`values` as keyword arguments of `kind`, whose parameters in `given` come from elsewhere."""
+    if not isinstance(values, dict):
+        raise ValueError(f"{section} is a group of settings, and cannot be {values!r}")
     parameters = {k: v for k, v in inspect.signature(kind).parameters.items() if k not in given}
     hints = get_type_hints(kind.__init__)  # type: ignore[misc]
     checked = {}
@@ -72,8 +74,6 @@ def naming(section: str, keys: Collection[str]) -> Iterator[None]:
 
 def build(section: str, values: Any, kind: Callable[..., T], **context: Any) -> T:
     """Make `kind` from a section, and from whatever it asks for of `context`."""
-    if not isinstance(values, dict):
-        raise ValueError(f"{section} is a group of settings, and cannot be {values!r}")
     assert isinstance(kind, type)
     wanted = {k: v for k, v in context.items() if k in inspect.signature(kind).parameters}
     keywords = arguments(section, values, kind, wanted)

@@ -21,6 +21,8 @@ def download_folder(root: str | None) -> Path:
 class ImageSet:
     """Square images as (count, size, size, channels), visited in a new order each epoch."""
 
+    identity = ""  # tells apart sets of one kind, so that a run resumes on its own images
+
     def __init__(self, pixels: Pixels, seed: int, batch_size: int, root: str | None) -> None:
         self.pixels, self.root = pixels, download_folder(root)
         self.batch_size = whole("batch_size", batch_size, least=2)
@@ -31,10 +33,9 @@ class ImageSet:
     def __len__(self) -> int:
         return len(self.pixels)
 
-    def indices(self, batch: int) -> NDArray[np.int64]:
-        """The images of batch number `batch`. A batch may span the end of an epoch."""
-        first = batch * self.batch_size
-        epochs, places = np.divmod(np.arange(first, first + self.batch_size), len(self))
+    def indices(self, start: int, stop: int) -> NDArray[np.int64]:
+        """The images at places `start` to `stop` of the endless order of training."""
+        epochs, places = np.divmod(np.arange(start, stop), len(self))
         for epoch in range(epochs[0], epochs[-1] + 1):
             if epoch != self._epoch:
                 ranks = randomness.uniform(self._keys, epoch * len(self), (epoch + 1) * len(self))

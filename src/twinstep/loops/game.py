@@ -1,9 +1,10 @@
-"""Two scalar players who step at the same time, over replicas."""
+"""Two scalar players, over replicas. Each array holds every replica's θ, then every α."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ from twinstep.rules.method import Floats, Rule, Value, Values
 Field = Callable[[Value, Value, Value, Floats], Values]
 
 
+class Backtrack(NamedTuple):
+    """Lookahead's settings and the steps it has counted. A period of 0 never backtracks."""
+
+    period: int = 0
+    alpha: float = 1.0
+    steps: int = 0
+
+
 @jitable
 def quadratic_field(theta: Value, alpha: Value, s: Value, shape: Floats) -> Values:
     """(∇θ f, −∇α f) for f = s(θ − α) + a(θ² − α²) + kθα, where `shape` is (a, k)."""
@@ -26,64 +35,105 @@ def quadratic_field(theta: Value, alpha: Value, s: Value, shape: Floats) -> Valu
 
 
 @jitable
-def _stage(
-    rule: Rule | None, field: Field, fields: Values, s: Value, n: int, shape: Floats, gains: Floats
+def _move(
+    rule: Rule | None,
+    field: Field,
+    game: Values,
+    s: Value,
+    movers: Values,
+    count: int,
+    gains: Floats,
 ) -> None:
-    """Take the field at the current point and apply `rule`. Each field holds θ's, then α's."""
+    """Take the field at the current point, and apply `rule` to `count` elements of `movers`."""
     if rule is not None:
-        point, grad = fields[0], fields[1]
+        point, grad, n, shape = game
         for i in range(n):
             grad[i], grad[n + i] = field(point[i], point[n + i], s[i], shape)
-        apply_rule(rule, fields, 2 * n, 1.0, gains)
+        apply_rule(rule, movers, count, 1.0, gains)
+
+
+@jitable
+def _add_squares(field: Field, game: Values, mean: float, squares: Value) -> bool:
+    point, _, n, shape = game
+    finite = True
+    for i in range(n):
+        by_theta, by_alpha = field(point[i], point[n + i], mean, shape)
+        squares[i] += by_theta * by_theta + by_alpha * by_alpha
+        finite &= squares[i] < math.inf
+    return finite
 
 
 @cache
-def _game_loop(method: Method, field: Field) -> Kernel:
+def _game_loop(method: Method, field: Field, alternates: bool, single: bool) -> Kernel:
+    """With `single`, there is one replica, and the compiler unrolls the loops over them."""
     first, second = (*method.rules, None)[:2]
     gains_at, version = method.gains, fingerprint(method)
 
     def play(
-        arrays: Values, clock: Clock, draws: Array, mean: float, shape: Floats, squares: Array
+        arrays: Values,
+        clock: Clock,
+        draws: Array,
+        mean: float,
+        shape: Floats,
+        squares: Array,
+        backtrack: Backtrack,
+        slow: Array,
     ) -> int:
         _ = version
-        steps, _, n = draws.shape
-        fields, last_lr = data_of(arrays, 0), clock.last_lr
-        point = fields[0]
+        steps, gradients = draws.shape[:2]
+        n = 1 if single else draws.shape[2]
+        (settings, taken, last_lr), both = clock, data_of(arrays, 0)
+        point, sums = both[0], data_of((squares,), 0)[0]
+        game = point, both[1], n, shape
         for t in range(steps):
-            finite = True
-            for i in range(n):
-                by_theta, by_alpha = field(point[i], point[n + i], mean, shape)
-                squares[i] += by_theta * by_theta + by_alpha * by_alpha
-                finite &= math.isfinite(squares[i])
-            if not finite:
+            if not _add_squares(field, game, mean, sums):
                 return t
-            gains = gains_at(clock.settings, clock.step + t + 1, last_lr)
-            now = t * draws.shape[1] * n
-            _stage(first, field, fields, data_of((draws,), now)[0], n, shape, gains)
-            _stage(second, field, fields, data_of((draws,), now + n)[0], n, shape, gains)
-            last_lr = clock.settings[0]
+            gains, now = gains_at(settings, taken + t + 1, last_lr), t * gradients * n
+            if alternates:
+                for turn in range(gradients - 1):
+                    own = gains_at(settings, (taken + t) * (gradients - 1) + turn + 1, last_lr)
+                    _move(first, field, game, data_of((draws,), now)[0], data_of(arrays, n), n, own)
+                    now += n
+                _move(first, field, game, data_of((draws,), now)[0], both, n, gains)
+            else:
+                _move(first, field, game, data_of((draws,), now)[0], both, 2 * n, gains)
+                _move(second, field, game, data_of((draws,), now + n)[0], both, 2 * n, gains)
+            last_lr = settings[0]
+            if backtrack.period and (backtrack.steps + t + 1) % backtrack.period == 0:
+                for i in range(2 * n):
+                    point[i] = slow[i] = slow[i] + backtrack.alpha * (point[i] - slow[i])
         return int(steps)
 
-    return compile_loop(play, f"{method.name}_{field.__name__}")
+    return compile_loop(play, f"{method.name}_{field.__name__}_{alternates}_{single}")
 
 
 @dataclass(frozen=True)
 class GameChunk:
-    """Steps of a game whose field is affine in one random number."""
+    """Steps of a game whose field is affine in one random number.
+
+    The optimizer fills in the order of play: `turns` of α before each of θ, if they alternate, and
+    Lookahead's `backtrack` and `slow` weights.
+    """
 
     field: Field
     shape: Floats
     draws: Array  # (steps, gradients a step, replicas)
     mean: float  # of the draws: the field there is the expected one
     squares: Array  # (replicas,): the running sum of the expected field's squared norm
+    turns: int = 0
+    backtrack: Backtrack = Backtrack()
+    slow: tuple[Array, ...] = ()
 
     def run(self, method: Method, clock: Clock, players: list[tuple[Array, ...]]) -> int:
-        if self.draws.shape[1:] != (len(method.rules), players[0][0].size):
+        replicas = len(self.squares)
+        if self.draws.shape[1:] != (len(method.rules) + self.turns, replicas):
             raise ValueError("a game needs one draw for each gradient of each replica")
-        point, *state = joint = [np.concatenate(pair) for pair in zip(*players, strict=True)]
-        arrays = (point, np.empty_like(point), *state)
-        loop = _game_loop(method, self.field)
-        done = loop(arrays, clock, self.draws, self.mean, self.shape, self.squares)
-        for both, theta, alpha in zip(joint, *players, strict=True):
-            theta[:], alpha[:] = both[: len(theta)], both[len(theta) :]
+        pairs = [*zip(*players, strict=True), self.slow or (np.empty(replicas),) * 2]
+        point, *state, slow = joint = [np.array(pair).reshape(2 * replicas) for pair in pairs]
+        arrays = point, np.empty_like(point), *state
+        done = _game_loop(method, self.field, self.turns > 0, replicas == 1)(
+            arrays, clock, self.draws, self.mean, self.shape, self.squares, self.backtrack, slow
+        )
+        for both, (theta, alpha) in zip(joint, pairs, strict=True):
+            theta[:], alpha[:] = both[:replicas], both[replicas:]
         return int(done)

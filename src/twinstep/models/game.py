@@ -14,13 +14,19 @@ from twinstep.loops.game import GameChunk, quadratic_field
 from twinstep.models.sequential import SequentialTask
 from twinstep.models.task import Diverged, OptimizerFactory, Row
 from twinstep.optim import RuleOptimizer
+from twinstep.optim.diagnostics import DIAGNOSTICS, diagnose
+from twinstep.optim.lookahead import unwrap
 
 
 class Game(SequentialTask):
-    """Logs the paper's eₖ as `error` and its Rₖ as `mean_sq_grad`. Both players start at 0."""
+    """Logs the paper's eₖ as `error` and its Rₖ as `mean_sq_grad`. Both players start at 0.
+
+    With `diagnostics` it also logs the expected field's norm, the step size and whether the running
+    maximum binds.
+    """
 
     objective = "error"
-    columns = ("error", "mean_sq_grad")
+    columns: tuple[str, ...] = ("error", "mean_sq_grad")
     squares: Tensor
 
     def __init__(
@@ -30,9 +36,12 @@ class Game(SequentialTask):
         steps: int,
         compiled: bool = True,
         logs_per_decade: int = 20,
+        diagnostics: bool = False,
     ) -> None:
         super().__init__(optimizer, steps, compiled, logs_per_decade)
         self.data, self.replicas, self.values_per_step = data, data.replicas, 2 * data.replicas
+        self.diagnostics = diagnostics
+        self.columns += ("field_norm", *DIAGNOSTICS) * diagnostics
         self.theta = nn.Parameter(self.zeros(data.replicas))
         self.alpha = nn.Parameter(self.zeros(data.replicas))
         self.register_buffer("squares", self.zeros(data.replicas))
@@ -41,8 +50,8 @@ class Game(SequentialTask):
         return self.make_optimizer([{"params": [self.theta]}, {"params": [self.alpha]}])
 
     def advance(self, start: int, stop: int) -> None:
-        optimizer, data = self.trainer.optimizers[0], self.data
-        gradients = len(optimizer.method.rules) if isinstance(optimizer, RuleOptimizer) else 1
+        optimizer, data = unwrap(self.trainer.optimizers[0]), self.data
+        gradients = optimizer.gradients_per_step if isinstance(optimizer, RuleOptimizer) else 1
         draws, squares = data.draws(start, stop, gradients), self.squares.numpy()
         if self.runs_compiled:
             chunk = GameChunk(quadratic_field, data.shape, draws, data.mean, squares)
@@ -66,7 +75,12 @@ class Game(SequentialTask):
 
     def measure(self) -> Row:
         (theta, alpha), target = self._point(), self.data.equilibrium
-        return {
+        row = {
             "error": np.hypot(theta - target[0], alpha - target[1]) / np.hypot(*target),
             "mean_sq_grad": self.squares.numpy() / self.iteration,
         }
+        if self.diagnostics:
+            field = quadratic_field(theta, alpha, self.data.mean, self.data.shape)
+            found = diagnose(self.trainer.optimizers[0], self.replicas)
+            row |= {"field_norm": np.hypot(*field)} | {k: v.numpy() for k, v in found.items()}
+        return row

@@ -9,6 +9,7 @@ from twinstep.checks import whole
 from twinstep.loops.chunk import Chunk
 from twinstep.models.task import Diverged, OptimizerFactory, Task
 from twinstep.optim import RuleOptimizer
+from twinstep.optim.lookahead import unwrap
 
 _VALUES_PER_CHUNK = 2**21  # of data; a chunk then outlasts Lightning's overhead many times over
 _STEPS_ONE_BY_ONE = 500  # a batch, so that signals and the progress bar get their turn
@@ -40,7 +41,7 @@ class SequentialTask(Task):
 
     @property
     def runs_compiled(self) -> bool:
-        return self.compiled and isinstance(self.trainer.optimizers[0], RuleOptimizer)
+        return self.compiled and isinstance(unwrap(self.trainer.optimizers[0]), RuleOptimizer)
 
     def span_end(self, start: int) -> int:
         most = (

@@ -20,8 +20,8 @@ def _matrix(weight: Tensor) -> Tensor:
     return weight.permute(0, 2, 3, 1).flatten(1)
 
 
-def _as_map(rows: Tensor) -> Tensor:
-    return rows.unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)
+def _as_map(rows: Tensor, window: Any) -> Tensor:
+    return rows.unflatten(1, (*window, -1)).permute(0, 3, 1, 2)
 
 
 def _transposed(x: Tensor, weight: Tensor, stride: Any) -> Tensor:
@@ -82,8 +82,8 @@ class _FromImage(torch.autograd.Function):
 class FastPlayers:
     """Evaluates the networks of `dcgan`, whose weights should be channels-last.
 
-    InstanceNorm cancels the bias of the convolution before it, so those biases are left out and
-    get no gradient. Their true gradient is zero.
+    InstanceNorm cancels the bias of the convolution before it, so those biases are left out. Their
+    gradient is exactly zero.
     """
 
     def __init__(self, generator: nn.Sequential, critic: nn.Sequential) -> None:
@@ -93,17 +93,18 @@ class FastPlayers:
 
     def generate(self, latent: Tensor) -> Tensor:
         first, last = self._first, self._last
-        x = _as_map(torch.addmm(first.bias.repeat(16), latent.flatten(1), _matrix(first.weight)))
+        bias = first.bias.repeat(first.kernel_size[0] ** 2)
+        x = _as_map(torch.addmm(bias, latent.flatten(1), _matrix(first.weight)), first.kernel_size)
         for layer in self._hidden:
             x = layer(x)
         return torch.tanh(_transposed(x, last.weight, last.stride) + last.bias[:, None, None])
 
-    def score(self, images: Tensor) -> Tensor:
-        return self._forward(images)[0]
+    def score(self, samples: Tensor) -> Tensor:
+        return self._forward(samples)[0]
 
-    def score_and_slope(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        scores, norms = self._forward(images.detach())
-        g = _as_map(_matrix(self._head.weight).expand(len(images), -1))
+    def score_and_slope(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        scores, norms = self._forward(samples.detach())
+        g = _as_map(_matrix(self._head.weight).expand(len(samples), -1), self._head.kernel_size)
         for (conv, _), norm in zip(reversed(self._stages), reversed(norms), strict=True):
             g = _transposed(norm.pull(g), conv.weight, conv.stride)
         return scores, g

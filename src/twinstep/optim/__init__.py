@@ -1,9 +1,16 @@
 """`torch.optim` optimizers. Importing them loads neither Lightning, Hydra nor wandb."""
 
-from twinstep.optim.adam import AMSGrad, ExtraAdam, OptimisticAdam, SimultaneousAdam
+from twinstep.optim.adam import (
+    AlternatingAdam,
+    AMSGrad,
+    ExtraAdam,
+    OptimisticAdam,
+    SimultaneousAdam,
+)
 from twinstep.optim.adam3 import Adam3
 from twinstep.optim.base import RuleOptimizer
 from twinstep.optim.descent import NLMS, GradientDescent, Nesterov
+from twinstep.optim.lookahead import Lookahead
 from twinstep.optim.oadagrad import OptimisticAdagrad
 from twinstep.optim.tuner import HighOrderTuner
 
@@ -11,9 +18,11 @@ __all__ = [
     "NLMS",
     "AMSGrad",
     "Adam3",
+    "AlternatingAdam",
     "ExtraAdam",
     "GradientDescent",
     "HighOrderTuner",
+    "Lookahead",
     "Nesterov",
     "OptimisticAdagrad",
     "OptimisticAdam",

@@ -1,10 +1,16 @@
 """The Adam-like baselines for games. A(g) is Adam's bias-corrected direction."""
 
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from twinstep import rules
-from twinstep.checks import in_range
-from twinstep.optim.base import Group, RuleOptimizer, decay_rates, learning_rate
+from twinstep.checks import in_range, whole
+from twinstep.loops.chunk import Chunk
+from twinstep.loops.game import GameChunk
+from twinstep.optim.base import Closure, Group, RuleOptimizer, decay_rates, learning_rate
 from twinstep.rules.method import Floats
 
 
@@ -21,6 +27,13 @@ class _AdamLike(RuleOptimizer):
 
     def settings(self, group: Group) -> Floats:
         return learning_rate(group), *decay_rates(group, 2), in_range("eps", group["eps"], 0)
+
+    def step_size(self, param: Tensor) -> Tensor:
+        state, group = self.state_of(param), self._group_of(param)
+        updates = max(state["step"] * group.get("turns", len(self.method.rules)), 1)
+        second: Tensor = state.get("max_exp_avg_sq", state["exp_avg_sq"])
+        corrected = second / (1 - float(group["betas"][1]) ** updates)
+        return super().step_size(param) / (corrected.sqrt() + float(group["eps"]))
 
 
 class SimultaneousAdam(_AdamLike):
@@ -48,3 +61,52 @@ class ExtraAdam(_AdamLike):
     """
 
     method = rules.EXTRA_ADAM
+
+
+class AlternatingAdam(_AdamLike):
+    """The players take turns: `critic_steps` Adam steps of the critic, then one of the generator.
+
+    It takes two parameter groups, the generator's first. `step` needs a closure, and calls it before
+    each turn. Meanwhile `moving` is the index of the group whose gradients are wanted.
+    """
+
+    method = rules.ADAM
+    moving: int | None = None
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 5e-4,
+        betas: tuple[float, float] = (0.5, 0.9),
+        eps: float = 1e-8,
+        maximize: bool = False,
+        critic_steps: int = 1,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, maximize)
+        if len(self.param_groups) != 2:
+            raise ValueError("AlternatingAdam takes two parameter groups: generator, then critic")
+        self.param_groups[0]["turns"] = 1
+        self.param_groups[1]["turns"] = whole("critic_steps", critic_steps)
+
+    @property
+    def gradients_per_step(self) -> int:
+        return sum(group["turns"] for group in self.param_groups)
+
+    def _play(self, closure: Closure | None, scale: float) -> Any:
+        losses = []
+        for self.moving in 1, 0:  # noqa: B020
+            group = self.param_groups[self.moving]
+            for turn in range(group["turns"]):
+                losses.append(self._evaluate(closure))
+                cohorts = self._cohorts([group])
+                for cohort, params in cohorts.items():
+                    update = cohort.clock.step * group["turns"] + turn + 1
+                    self._apply(0, cohort, params, scale, update)
+            for cohort, params in cohorts.items():
+                self._advance(params, cohort.clock, 1)
+        self.moving = None
+        return losses[0]
+
+    def _run(self, chunk: Chunk) -> int:
+        assert isinstance(chunk, GameChunk)
+        return super()._run(replace(chunk, turns=self.param_groups[1]["turns"]))

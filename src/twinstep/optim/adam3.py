@@ -68,6 +68,10 @@ class Adam3(RuleOptimizer):
     def initial(self, field: str, param: Tensor, group: Group) -> Tensor:
         return torch.full_like(param, group["initial_max"] if field == "max_exp_avg_sq" else 0.0)
 
+    def step_size(self, param: Tensor) -> Tensor:
+        peak: Tensor = self.state_of(param)["max_exp_avg_sq"]
+        return super().step_size(param) / (peak.sqrt() + float(self._group_of(param)["eps"]))
+
     @torch.no_grad()
     def x(self, param: Tensor) -> Tensor:
         """The value of `param` in the paper's other sequence, x."""

@@ -1,6 +1,7 @@
 """Applying a rule to tensors: one fused pass over CPU memory, tensor arithmetic elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -29,7 +30,7 @@ def apply(method: Method, stage: int, tensors: list[Fields], scale: float, gains
             table.append(point.numel())
             table += map(Tensor.data_ptr, aligned)
         else:
-            apply_to_tensors(method.rules[stage], fields, scale, gains)
+            _apply_to_tensors(method.rules[stage], fields, scale, gains)
     if fused:
         rows = np.array(table, np.int64).reshape(len(fused), -1)
         scalars = np.array((scale, *gains), _NUMPY[fused[0][0].dtype])
@@ -40,7 +41,30 @@ def apply(method: Method, stage: int, tensors: list[Fields], scale: float, gains
         torch.autograd.graph.increment_version([fields[0] for fields in fused])
 
 
-def apply_to_tensors(rule: Rule, fields: Fields, scale: float | Tensor, gains: Values) -> None:
+@torch.no_grad()
+def apply_compiled(
+    method: Method, stage: int, tensors: list[Fields], scale: float, gains: Floats
+) -> None:
+    """As `apply`, through `torch.compile`. The gains are a tensor, so new ones compile nothing."""
+    point = tensors[0][0]
+    scalars = torch.tensor((scale, *gains), dtype=point.dtype).to(point.device, non_blocking=True)
+    _compiled(method.rules[stage])(tensors, scalars)
+
+
+@cache
+def _compiled(rule: Rule) -> Callable[[list[Fields], Tensor], None]:
+    def step(tensors: list[Fields], scalars: Tensor) -> None:
+        scale, *gains = scalars.unbind()
+        for fields in tensors:
+            _apply_to_tensors(rule, fields, scale, tuple(gains))
+
+    # Dynamo limits the variants of one code object, so each rule gets its own.
+    step.__code__ = step.__code__.replace(co_name=rule.__name__)
+    return torch.compile(step, fullgraph=True, dynamic=False)
+
+
+@torch.no_grad()
+def _apply_to_tensors(rule: Rule, fields: Fields, scale: float | Tensor, gains: Values) -> None:
     point, grad, *state = fields
     moved, new = rule(point, scale * grad, tuple(state), gains)
     # State first: a rule may hand back the point itself as a field of it.

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,10 +17,19 @@ Group = dict[str, Any]
 Closure = Callable[[], Any]
 
 
+class Cohort(NamedTuple):
+    """What parameters must share to be updated together."""
+
+    clock: Clock
+    maximize: bool
+    dtype: torch.dtype
+
+
 class RuleOptimizer(torch.optim.Optimizer):
     """An optimizer that runs `method`. A subclass names the method and reads its settings."""
 
     method: ClassVar[Method]
+    torch_compile = False  # set it to fuse the step with `torch.compile`, which is for GPUs
 
     def settings(self, group: Group) -> Floats:
         """Check a parameter group's values, and order them as `method.gains` takes them."""
@@ -52,23 +61,36 @@ class RuleOptimizer(torch.optim.Optimizer):
         """
         if chunk is not None:
             return self._run(chunk)
-        settings = [self.settings(group) for group in self.param_groups]
-        scale = 1 / positive("normalizer", _number("normalizer", normalizer))
+        return self._play(closure, 1 / positive("normalizer", _number("normalizer", normalizer)))
+
+    @property
+    def gradients_per_step(self) -> int:
+        return len(self.method.rules)
+
+    def step_size(self, param: Tensor) -> Tensor:
+        """The rate at which each element of `param` moves, after any adaptive scaling."""
+        return torch.full_like(param, learning_rate(self._group_of(param)))
+
+    def _play(self, closure: Closure | None, scale: float) -> Any:
+        """The order of play: here, all groups move at once."""
         loss = self._evaluate(closure)
-        cohorts = self._cohorts(settings)
+        cohorts = self._cohorts(self.param_groups)
         for stage in range(len(self.method.rules)):
             if stage:
                 self._evaluate(closure)
-            with torch.no_grad():
-                for (clock, maximize, _), params in cohorts.items():
-                    gains = self.method.gains(clock.settings, clock.step + 1, clock.last_lr)
-                    tensors = [self._fields(param) for param in params]
-                    backends.apply(
-                        self.method, stage, tensors, -scale if maximize else scale, gains
-                    )
-        for (clock, _, _), params in cohorts.items():
-            self._advance(params, clock, 1)
+            for cohort, params in cohorts.items():
+                self._apply(stage, cohort, params, scale, cohort.clock.step + 1)
+        for cohort, params in cohorts.items():
+            self._advance(params, cohort.clock, 1)
         return loss
+
+    def _apply(
+        self, stage: int, cohort: Cohort, params: list[Tensor], scale: float, step: int
+    ) -> None:
+        gains = self.method.gains(cohort.clock.settings, step, cohort.clock.last_lr)
+        apply = backends.apply_compiled if self.torch_compile else backends.apply
+        tensors = [self._fields(param) for param in params]
+        apply(self.method, stage, tensors, -scale if cohort.maximize else scale, gains)
 
     def state_of(self, param: Tensor) -> dict[str, Any]:
         """The state of `param`, made now if it has not stepped yet."""
@@ -94,19 +116,18 @@ class RuleOptimizer(torch.optim.Optimizer):
             with torch.enable_grad():
                 loss = closure()
         # Lightning passes a closure that does nothing when the caller gave none.
-        if loss is None and len(self.method.rules) > 1:
+        if loss is None and self.gradients_per_step > 1:
             raise ValueError(
-                f"{type(self).__name__} takes two gradients a step, so step() needs a closure that "
+                f"{type(self).__name__} takes several gradients a step, so step() needs a closure that "
                 "clears the gradients, computes the loss, calls backward() and returns the loss"
             )
         return loss
 
-    def _cohorts(
-        self, settings: list[Floats]
-    ) -> dict[tuple[Clock, bool, torch.dtype], list[Tensor]]:
+    def _cohorts(self, groups: list[Group]) -> dict[Cohort, list[Tensor]]:
         """The parameters that have a gradient, gathered where one kernel call can serve them."""
         cohorts = defaultdict(list)
-        for group, values in zip(self.param_groups, settings, strict=True):
+        for group in groups:
+            values = self.settings(group)
             for param in group["params"]:
                 if (grad := param.grad) is None:
                     continue
@@ -120,7 +141,7 @@ class RuleOptimizer(torch.optim.Optimizer):
                 state = self._state(param, group)
                 key = values, state["step"], state["last_lr"], group["maximize"], dtype
                 cohorts[key].append(param)
-        return {(Clock(*key[:3]), key[3], key[4]): params for key, params in cohorts.items()}
+        return {Cohort(Clock(*key[:3]), *key[3:]): params for key, params in cohorts.items()}
 
     def _fields(self, param: Tensor) -> backends.Fields:
         # A parameter that began a step finishes it, even if the second loss does not depend on it.

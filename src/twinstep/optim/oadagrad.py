@@ -1,5 +1,6 @@
 """Optimistic Adagrad as a `torch.optim` optimizer."""
 
+from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from twinstep.checks import in_range
@@ -23,3 +24,7 @@ class OptimisticAdagrad(RuleOptimizer):
 
     def settings(self, group: Group) -> Floats:
         return learning_rate(group), in_range("eps", group["eps"], 0)
+
+    def step_size(self, param: Tensor) -> Tensor:
+        total: Tensor = self.state_of(param)["sum_sq"]
+        return super().step_size(param) / (total.sqrt() + float(self._group_of(param)["eps"]))
