@@ -62,7 +62,7 @@ class Scorer:
         self.columns += [f"{score}_std", "score_samples", "score_weights"]
 
     def __call__(
-        self, source: Source, device: torch.device, poll: Callable[[], None] = lambda: None
+        self, source: Source, device: torch.device, poll: Callable[[], object] = lambda: None
     ) -> Scores:
         """Score the first `samples` images of `source`. `poll` may raise, to give up."""
         options, names = self._options, self.names
@@ -110,7 +110,7 @@ class Scorer:
 
     @torch.no_grad()
     def _judge(
-        self, source: Source, count: int, device: torch.device, poll: Callable[[], None]
+        self, source: Source, count: int, device: torch.device, poll: Callable[[], object]
     ) -> tuple[Tensor, Tensor]:
         """Features and logits of this rank's share of `count` images, in float64."""
         rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
