@@ -1,0 +1,1 @@
+"""Run folders in; claims, figures and a page out. No torch, Lightning or Hydra."""

@@ -1,0 +1,86 @@
+"""The report as one HTML file that needs no other, and as text for a terminal."""
+
+import base64
+import shutil
+import textwrap
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from twinstep import __version__
+from twinstep.report import sweeps
+from twinstep.report.build import NOT_RUN, VERDICTS, Report
+from twinstep.report.numbers import show
+from twinstep.report.plots import Plot
+from twinstep.runs.atomic import replacing
+
+PAGE = "report.html"
+
+
+def write_page(report: Report) -> Path:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("twinstep.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"inline": _inline, "cell": _cell}
+    environment.tests["plot"] = lambda exhibit: isinstance(exhibit, Plot)
+    summaries = [run.summary for run in report.runs.all]
+    machines = {_machine(s["hardware"]) for s in summaries if isinstance(s.get("hardware"), dict)}
+    pieces = environment.get_template("page.html").generate(
+        report=report,
+        tally=tally(report),
+        judged=any(verdict.verdict != NOT_RUN for verdict in report.verdicts),
+        pictures=sweeps.pictures,
+        machines=sorted(machines),
+        version=__version__,
+    )
+    with replacing(path := report.out / PAGE) as file:
+        file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
+    return path
+
+
+def tally(report: Report) -> str:
+    counts = Counter(verdict.verdict for verdict in report.verdicts)
+    holds, fails, not_run = (counts[verdict] for verdict in VERDICTS)
+    return f"Of {counts.total()} claims: {holds} hold, {fails} fail, {not_run} not run."
+
+
+def as_text(report: Report) -> str:
+    """The table of claims. Sections with nothing run take no room."""
+    width = min(max(shutil.get_terminal_size().columns, 60), 120)
+    lines = []
+    for part in report.parts:
+        if any(verdict.verdict != NOT_RUN for verdict in part.verdicts):
+            lines += ["", part.title, f"  {'Verdict':8} {'Seeds':>5}  Claim, and what was measured"]
+            for v in part.verdicts:
+                start = f"  {v.verdict:8} {v.seeds or '':>5}  "
+                indent = " " * len(start)
+                claim = f"{v.claim} [{v.source}]"
+                lines += textwrap.wrap(claim, width, initial_indent=start, subsequent_indent=indent)
+                indent += "  "
+                lines += textwrap.wrap(
+                    v.measured, width, initial_indent=indent, subsequent_indent=indent
+                )
+    return "\n".join([*lines, "", tally(report)])
+
+
+def _inline(path: Path) -> str:
+    try:
+        return f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
+    except OSError:
+        return "data:,"
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return show(value)
+    return f"{value:,}" if isinstance(value, int) else "" if value is None else value
+
+
+def _machine(hardware: dict[str, Any]) -> str:
+    return str(hardware.get("cpu") if hardware.get("device") == "cpu" else hardware.get("device"))

@@ -1,0 +1,122 @@
+"""The part of a report that serves any runs: overlaid curves, a table, and each run's pictures."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twinstep.report.groups import Group, Runs, essential, gather
+from twinstep.report.plots import PALETTE, Plot
+from twinstep.report.reading import Run
+from twinstep.report.section import Table
+from twinstep.runs.folder import Settings
+
+_NOT_CURVES = ("score_samples", "replica")
+_NOT_RESULTS = ("format_version", "steps", "checkpoint_step", "train_seconds", "score_samples")
+_LONGEST_LABEL = 110
+
+
+def labels(settings: Sequence[Settings]) -> list[str]:
+    """Each as the overrides that tell it from the others.
+
+    A setting is left out where it only follows from the choice of its config group.
+    """
+    keys = dict.fromkeys(key for one in settings for key in one if not key.endswith("_target_"))
+
+    def varies(key: str) -> bool:
+        choice = f"{key.partition('.')[0]}.name"
+        alike = gather(settings, lambda one: repr(key != choice and one.get(choice)))
+        return any(len({repr(one.get(key)) for one in some}) > 1 for some in alike)
+
+    shown = list(filter(varies, keys))
+    return [
+        " ".join(f"{key.removesuffix('.name')}={one[key]}" for key in shown if key in one)
+        for one in settings
+    ]
+
+
+def overlays(runs: Runs, drawn: Collection[Group]) -> Iterator[Plot]:
+    """A figure for each problem, unless other sections have drawn all of its runs."""
+    partial = [Group([run]) for run in runs.all if not run.complete and run.metrics]
+    count = 0
+    for family in gather([*runs.groups, *partial], lambda group: _problem(group.settings)):
+        if all(group in drawn for group in family):
+            continue
+        names = labels([group.settings for group in family])
+        for start in range(0, len(family), len(PALETTE)):
+            some = slice(start, start + len(PALETTE))
+            title = _problem(family[0].settings)
+            if len(family) > len(PALETTE):
+                title += f" ({start + 1} to {start + len(family[some])} of {len(family)})"
+            if metrics := _metrics(family[some]):
+                count += 1
+                yield _overlay(f"sweep-{count}", title, metrics, family[some], names[some])
+
+
+def _problem(settings: Settings) -> str:
+    keys = ("experiment", "data.name", "model.name")
+    return " ".join(f"{k.removesuffix('.name')}={settings[k]}" for k in keys if settings.get(k))
+
+
+def _metrics(groups: list[Group]) -> list[str]:
+    names = dict.fromkeys(name for group in groups for run in group.runs for name in run.metrics)
+    return [name for name in names if name not in _NOT_CURVES and not name.endswith("_std")]
+
+
+def _overlay(
+    name: str, title: str, metrics: list[str], groups: list[Group], names: list[str]
+) -> Plot:
+    plot = Plot(name, title, "", metrics, height=3.2)
+    names = [_legend(group, label) for group, label in zip(groups, names, strict=True)]
+    for axes, metric in zip(plot.axes, metrics, strict=True):
+        curves = [group.curve(metric) for group in groups]
+        for curve, label, colour in zip(curves, names, PALETTE, strict=False):
+            if len(curve.steps):
+                plot.band(axes, label, curve, color=colour, marker="." * (len(curve.steps) < 30))
+        steps = np.concatenate([curve.steps for curve in curves])
+        values = np.concatenate([curve.mean for curve in curves])
+        values = values[np.abs(values) < 1e100]
+        axes.set_xlabel("step")
+        if steps.min() > 0 and steps.max() > 5 * np.median(steps):  # the rows are log-spaced
+            axes.set_xscale("log")
+        if len(positive := values[values > 0]) and values.min() >= 0:
+            axes.set_yscale("log" if positive.max() > 30 * positive.min() else "linear")
+    columns = max(min(_LONGEST_LABEL // max(map(len, names)), 4), 1)
+    plot.figure.set_figheight(plot.figure.get_figheight() + 0.2 * len(names) / columns)
+    plot.legend(columns)
+    return plot
+
+
+def _legend(group: Group, label: str) -> str:
+    first = group.runs[0]
+    text = label or f"optimizer={group.settings.get('optimizer.name')}"
+    if len(text) > _LONGEST_LABEL - 30:
+        text = f"run {first.name[-70:]}"
+    if not first.complete:
+        return f"{text} ({first.status}: {first.name[-20:]})"
+    return f"{text} (diverged at {group.diverged_at:,})" if group.diverged_at else text
+
+
+def table_of_runs(runs: Runs) -> Table:
+    rows: list[Sequence[Any]] = []
+    for family in gather(runs.all, lambda run: _problem(run.settings)):
+        seeded = [essential(run.settings) | {"seed": run.settings.get("seed")} for run in family]
+        for run, label in zip(family, labels(seeded), strict=True):
+            last = int(run.table.index[-1]) if len(run.table) else None
+            results = ", ".join(
+                f"{key} = {value:.4g}"
+                for key, value in run.summary.items()
+                if isinstance(value, int | float) and key not in _NOT_RESULTS
+            )
+            settings = f"{_problem(run.settings)} {label}".strip()
+            steps = run.summary.get("steps", last)
+            rows.append([run.name, run.status, steps, settings, run.note or results])
+    return Table("runs", "Every run", ["Run", "Status", "Steps", "Settings", "Results"], rows)
+
+
+def pictures(run: Run) -> list[Path]:
+    """The run's own figures; of a numbered series, such as its sample grids, only the last."""
+    found = sorted(path for path in run.folder.figures.glob("*.png") if not path.is_symlink())
+    return list({re.sub(r"-\d+$", "", path.stem): path for path in found}.values())

@@ -1,0 +1,30 @@
+"""The report as a wandb run: its claims, its figures, and their curves as charts."""
+
+from typing import Any
+
+import numpy as np
+import wandb
+
+from twinstep.report.build import Report, Verdict
+from twinstep.report.groups import gather
+from twinstep.runs.tracking import Tracker, TrackingOptions
+
+
+def record(report: Report, options: TrackingOptions) -> str:
+    """Log the report, and return how to see it."""
+    tracker = Tracker(options, report.out, {}, "report")
+    rows = [list(verdict) for verdict in report.verdicts]
+    values: dict[str, Any] = {"claims": wandb.Table(columns=list(Verdict._fields), data=rows)}
+    for plot in report.plots:
+        bands = [series for series in plot.series if series.low is not None and len(series.x)]
+        for i, panel in enumerate(gather(bands, lambda series: series.panel), 1):
+            values[f"curves/{plot.name}-{i}"] = wandb.plot.line_series(
+                xs=[series.x[np.isfinite(series.y)].tolist() for series in panel],
+                ys=[series.y[np.isfinite(series.y)].tolist() for series in panel],
+                keys=[series.label for series in panel],
+                title=f"{plot.title}: {panel[0].panel}".removesuffix(": "),
+                xname="x",
+            )
+    tracker.log(0, values, {f"figures/{p.name}": report.path(p, ".png") for p in report.plots})
+    tracker.finish({"status": "finished"})
+    return tracker.hint

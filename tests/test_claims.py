@@ -1,0 +1,187 @@
+"""Verdicts come from the runs: real ones of every preset, broken methods, and made-up scores."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import transcriptions
+from made_up_runs import read_csv, write_run
+from twinstep import optim, rules
+from twinstep.cli import plan, workers
+from twinstep.data.synthetic import SyntheticStream
+from twinstep.report import build, page
+from twinstep.report.groups import Runs
+from twinstep.report.reading import find
+from twinstep.report.sections import SECTIONS, game, gans, tuner_theorems, tuner_uses
+from twinstep.rules.adam3 import adam3
+from twinstep.rules.arithmetic import jitable
+
+SMALLER = {
+    "gain_map": "steps=1000 model.betas=9 model.gains=16",
+    "theorem1": "steps=100000 data.batch_size=4,16,64 data.replicas=8",
+    "outliers": "steps=1000000 data.replicas=4",
+    "bilinear": "data.replicas=1",
+    "envelope": "steps=20000 data.noise=gaussian,biased data.replicas=8",
+    "noise_size": "steps=10000 data.noise_std=0.1,10,100",
+    "gain_limits": "steps=5000 data.regressors=white data.replicas=32",
+    "nlms_steps": "data.regressors=white optimizer.lr=1.0,1.4 data.replicas=32",
+}
+FAILING = {
+    "usual_adam_misses",
+    "paths_stay_bounded",
+    "paths_stay_inside",
+    "accelerates_within_limit",
+}
+
+
+def run_preset(preset, root, overrides=""):
+    words = f"logger.mode=disabled data.replicas=1 {overrides}".split()
+    for job in plan.preset_jobs(preset, words):
+        workers.train(job.settings, Path(root, preset, job.name))
+
+
+def verdicts(root, sections=SECTIONS):
+    """By the name of each judge; the GANs' are numbered."""
+    runs, claims = Runs(*find([Path(root)])), [c for s in sections for c in s.claims]
+    return {getattr(c.judge, "__name__", i): build.judge(c, runs) for i, c in enumerate(claims)}
+
+
+def test_the_presets_decide_every_claim_and_draw_every_figure():
+    for preset in plan.PRESETS:
+        run_preset(preset, "runs", SMALLER.get(preset, ""))
+    found = verdicts("runs")
+    for name, verdict in found.items():
+        wanted = "not run" if isinstance(name, int) else "fails" if name in FAILING else "holds"
+        assert verdict.verdict == wanted, verdict
+    assert found["adam3_converges"].seeds == 1 and found["shape_holds"].seeds == 8
+
+    report = build.build(Runs(*find([Path("runs")])), Path("out"))
+    assert [problem.partition(";")[0] for problem in report.problems] == [
+        "jumps/nesterov: diverged",
+        "jumps/sgd: diverged",
+    ]
+    assert len(report.plots) == 13 and not any(p.name.startswith("sweep") for p in report.plots)
+    for plot in report.plots:
+        assert report.path(plot, ".pdf").exists() and read_csv(report.path(plot, ".csv"))
+    drawn = [r for r in read_csv(Path("out/figures/figure1.csv")) if r["series"] == "ADAM³: eₖ"]
+    summary = json.loads(Path("runs/figure1/adam3/summary.json").read_text())
+    assert float(drawn[-1]["y"]) == pytest.approx(summary["error"])
+    html = page.write_page(report).read_text(encoding="utf-8")
+    assert html.count('class="verdict fails"') == len(FAILING)
+    assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.{5})', html))
+
+
+@jitable
+def forgetful(z, g, state, gains):
+    """ADAM³ whose ṽ is no running maximum."""
+    return adam3(z, g, (state[0], state[1], state[1]), gains)
+
+
+def test_adam3_without_its_running_maximum_fails(monkeypatch):
+    broken = rules.ADAM3._replace(name="forgetful", rules=(forgetful,))
+    monkeypatch.setattr(optim.Adam3, "method", broken)
+    run_preset("figure1", "runs", "optimizer=adam3")
+    found = verdicts("runs", [game.SECTION])
+    assert found["adam3_converges"].verdict == "fails"
+    assert found["adam_misses"].verdict == "not run"
+
+
+def test_a_tuner_without_its_normaliser_fails(monkeypatch):
+    broken = rules.TUNER._replace(name="unnormalised", normalized=False)
+    monkeypatch.setattr(optim.HighOrderTuner, "method", broken)
+    run_preset("jumps", "runs")
+    run_preset(
+        "envelope", "runs", "steps=5000 optimizer.lr=0.046 data.noise=gaussian data.scale=10"
+    )
+    found = verdicts("runs", [tuner_theorems.SECTION, tuner_uses.SECTION])
+    for name in "survives_jumps", "mean_under_envelope", "drift_inequality":
+        assert found[name].verdict == "fails"
+
+
+def test_a_v_above_the_bounds_fails_without_diverging():
+    run_preset("envelope", "runs", "steps=1000 optimizer.lr=0.046 data.noise=gaussian")
+    table = Path("runs/envelope/lr-0.046_noise-gaussian/replicas.csv")
+    rows = read_csv(table)
+    rows[-1] |= {"lyapunov": 1e14, "expected_lyapunov": 1e14}
+    table.write_text(
+        "".join(",".join(map(str, r)) + "\n" for r in [rows[0], *map(dict.values, rows)])
+    )
+    found = verdicts("runs", [tuner_theorems.SECTION])
+    assert found["mean_under_envelope"].verdict == found["drift_inequality"].verdict == "fails"
+    assert found["drift_inequality"].measured.startswith("Broken at 1 of")
+
+
+@pytest.mark.parametrize("preset", ["figure1", "jumps"])
+def test_runs_too_short_for_a_claim_do_not_decide_it(preset):
+    run_preset(preset, "runs", "steps=20")
+    assert {verdict.verdict for verdict in verdicts("runs").values()} == {"not run"}
+
+
+def test_the_probe_logs_the_expectation_and_a_value_that_v_reached():
+    small = "steps=6 data.replicas=1 data.noise_std=0 model.vartheta0=0 data.regressors=white"
+    run_preset("outliers", ".", f"{small} data.dim=3")
+    rows = read_csv(Path("outliers/run/metrics.csv"))
+    now, then, peak = (
+        np.array([float(row[key]) for row in rows])
+        for key in ("lyapunov", "expected_lyapunov", "peak_lyapunov")
+    )
+    np.testing.assert_allclose(then[:-1], now[1:])  # without noise, nothing is left to chance
+    assert (peak[1:] > 0).all() and (peak[1:] <= now[:-1]).all()
+
+
+def test_the_map_of_gains_agrees_with_a_transcription():
+    grid = "model.betas=3 model.gains=5 +model.gain_range=[0.5,20]"
+    run_preset("gain_map", ".", f"steps=400 data.regressors=white data.replicas=1 {grid}")
+    summary = json.loads(Path("gain_map/regressors-white/summary.json").read_text())
+    (phi,), (y,) = SyntheticStream(seed=0).rows(0, 400)
+
+    def diverges(beta, lr):
+        def gradient(w, k):
+            return phi[k] * (phi[k] @ w - y[k]) / (1 + phi[k] @ phi[k])
+
+        with np.errstate(all="ignore"):
+            last = transcriptions.after(
+                400, transcriptions.ht(np.zeros(16), gradient, lr, beta, 1e-6)
+            )
+            return not np.linalg.norm(last) < 4e6
+
+    wanted = [[diverges(beta, lr) for lr in summary["gains"]] for beta in summary["betas"]]
+    assert (np.array(summary["diverged_by"]) > 0).tolist() == wanted and 0 < np.mean(wanted) < 1
+
+
+def gan(name, lr, scores, status="finished", **changes):
+    settings = dict(
+        data__name="cifar10", model__name="gan", model__width=32, optimizer__name=name,
+        optimizer__lr=lr, steps=6000, eval__samples=1000, eval__splits=1, eval__iterate="z",
+        eval__weights="torchvision", eval__metrics=["score"],
+    )  # fmt: skip
+    columns = {"step": [3000, 6000][: len(scores)], "inception_score": scores}
+    write_run(f"runs/{name}-{lr}", columns, status, **settings | changes)
+
+
+@pytest.mark.parametrize(
+    ("ours", "tuned", "wanted"),
+    [
+        (([2.0, 3.0],), ([1.9, 2.9],), ["holds", "holds"]),
+        (([2.0, 3.0],), ([2.1, 2.9],), ["holds", "fails"]),
+        (([1.0, 3.0],), ([1.9, 2.9],), ["fails", "fails"]),
+        (([2.0], "diverged"), ([1.9, 2.9],), ["fails", "fails"]),
+        (([2.0], "interrupted"), ([1.9, 2.9],), ["not run", "not run"]),
+        (([2.0, 3.0],), ([1.9], "interrupted"), ["holds", "not run"]),
+    ],
+)
+def test_the_gans_verdicts_follow_the_scores(ours, tuned, wanted):
+    gan("adam3", 5e-4, *ours)
+    gan("oadagrad", 5e-4, [1.5, 1.8])
+    gan("oadagrad", 1e-2, *tuned)
+    found = [verdict.verdict for verdict in verdicts("runs", [gans.SECTION]).values()]
+    assert found == ["not run"] * 2 + wanted + ["not run"] * 2
+
+
+def test_scores_under_different_protocols_are_not_compared():
+    gan("adam3", 5e-4, [2.0, 3.0], eval__weights="tf2015")
+    gan("oadagrad", 5e-4, [1.5, 1.8])
+    assert {v.verdict for v in verdicts("runs", [gans.SECTION]).values()} == {"not run"}

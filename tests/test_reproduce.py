@@ -1,0 +1,91 @@
+"""The presets, and the command that runs them all."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from commands import QUIET, ROOT, call, row_count, summary, train, wait_until
+from made_up_runs import read_csv
+from twinstep.cli import plan, reproduce
+from twinstep.cli.train import CONF
+from twinstep.runs.folder import RunFolder
+
+TINY = "steps=4 model.width=4 model.latent=4 data.batch_size=8 eval.samples=20 eval.splits=1 seed=0"
+# The command, with fewer presets.
+SHORT = """
+from twinstep.cli import plan, reproduce
+if __name__ == "__main__":
+    plan.GAN_PRESETS, plan.PRESETS = ("digits",), ("jumps",)
+    reproduce.main()
+"""
+
+
+@pytest.mark.parametrize("preset", [*plan.PRESETS, *plan.GAN_PRESETS])
+def test_a_preset_runs_alone_with_the_jobs_that_the_reproduction_plans(preset, monkeypatch):
+    ran = []
+    monkeypatch.setattr("twinstep.cli.launch._run", lambda settings, *_: ran.append(settings))
+    assert train(f"experiment={preset} steps=7").code == 0
+    jobs = plan.preset_jobs(preset, ["steps=7"])
+    assert [s | {"logger": 0} for s in ran] == [job.settings | {"logger": 0} for job in jobs]
+    assert len({job.name for job in jobs}) == len(jobs)
+
+
+def test_the_profiles_have_the_papers_settings(monkeypatch):
+    assert all((CONF / "experiment" / f"{name}.yaml").exists() for name in plan.PRESETS)
+    monkeypatch.setattr(plan, "PRESETS", ())
+    monkeypatch.setattr(plan, "GAN_PRESETS", ())
+    for profile, sizes in ("small", (32, 6000, 1000)), ("paper", (256, 40_000, 50_000)):
+        jobs = [job.settings for job in plan.plan(profile, ["data.root=here"])]
+        rates = [(s["optimizer"]["name"], s["optimizer"]["lr"]) for s in jobs]
+        assert rates == [("adam3", 5e-4), ("oadagrad", 1e-2), ("oadagrad", 5e-4)]
+        assert {(s["model"]["width"], s["steps"], s["eval"]["samples"]) for s in jobs} == {sizes}
+        assert {s["data"]["root"] for s in jobs} == {"here"}
+
+
+@pytest.mark.parametrize(
+    ("word", "cause"), [("model.widht=3", "model.widht"), ("small", "key=value")]
+)
+def test_a_bad_override_stops_it_before_any_work(word, cause):
+    result = call(reproduce.main, word)
+    assert result.code == 2 and cause in result.err and not Path("reproduction").exists()
+
+
+def test_it_stops_on_a_signal_and_carries_on_without_redoing_finished_runs():
+    Path("short.py").write_text(SHORT)
+
+    def start(overrides):
+        return subprocess.Popen(
+            [sys.executable, "short.py", QUIET, *overrides.split()],
+            env=os.environ | {"PYTHONPATH": str(ROOT / "src")},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
+
+    runs = Path("reproduction/runs")
+    long, short = runs / "digits/adam3_seed-0", runs / "jumps/ht"
+    process = start(f"{TINY} optimizer=adam3 steps=1000000 model.log_every=1 eval.every=1000000")
+    wait_until(lambda: row_count(long) and (runs / "jumps/nesterov/summary.json").exists())
+    process.send_signal(signal.SIGTERM)
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 130 and "carries on" in output
+    stopped, written = summary(long), (short / "metrics.csv").stat().st_mtime_ns
+    assert stopped["status"] == "interrupted"
+
+    # One job is refused, for its folder holds other settings.
+    refused = RunFolder(runs / "digits/oadagrad_seed-0")
+    refused.write_settings(RunFolder(long).read_settings())
+    process = start(f"{TINY} steps={stopped['steps'] + 2}")
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 2 and "oadagrad_seed-0: error: cannot resume" in output
+    assert f"page: {Path('reproduction/report.html').resolve()}" in output
+    assert summary(long)["gradient_evaluations"] == stopped["steps"] + 2
+    assert (short / "metrics.csv").stat().st_mtime_ns == written
+    assert "holds" in {row["verdict"] for row in read_csv(Path("reproduction/claims.csv"))}
+    real = json.loads((runs / "digits/real-scores.json").read_text())
+    assert real["scores"]["digit_score"] > 4 > summary(long)["digit_score"]
