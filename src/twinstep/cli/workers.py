@@ -50,7 +50,7 @@ def score_real_images(settings: Settings, path: Path) -> str:
     from twinstep.cli.job import Job
     from twinstep.metrics.scoring import ScoreOptions, Scorer
     from twinstep.models.gan import GAN
-    from  import save_grid
+    from twinstep.sampling import grid
 
     protocol = {f"eval.{key}": settings["eval"][key] for key in ("samples", "splits", "weights")}
     protocol["data.name"] = settings["data"]["name"]
@@ -62,7 +62,8 @@ def score_real_images(settings: Settings, path: Path) -> str:
     options = ScoreOptions(**settings["eval"] | {"samples": samples, "metrics": ("score",)})
     scorer = Scorer(options, job.task.data)
     scores = scorer(scorer.real_images, job.trainer.strategy.root_device, _raise_if_stopped)
-    save_grid(scorer.real_images(0, min(samples, 64)), path.with_suffix(".png"))
+    with replacing(path.with_suffix(".png")) as file:
+        grid(scorer.real_images(0, min(samples, 64))).save(file, "PNG")
     with replacing(path) as file:
         file.write(json.dumps({"protocol": protocol, "scores": scores}, indent=2).encode())
     return "scored the real images"
