@@ -5,5 +5,5 @@ defaults:
 optimizer:
   _target_: twinstep.optim.NLMS
   name: nlms
-  fits: [regression]
+  fits: [regression, file]
   lr: ${oc.select:tuned.nlms.lr,1.0}

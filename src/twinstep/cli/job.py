@@ -56,6 +56,7 @@ class Job:
         self._advise()
 
         self.task = assemble(settings)
+        self.task.folder = folder.path
         self._signals = Signals(requeue)
         self._evaluation = None
         if isinstance(self.task, GAN):

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from numba.extending import register_jitable
 
 from twinstep.loops.chunk import Array, Clock
 from twinstep.loops.compiler import Kernel, compile_loop, fingerprint
 from twinstep.loops.memory import data_of, load, store
+from twinstep.loops.rls import RLS, rls_row
 from twinstep.rules import Method
 from twinstep.rules.method import Floats, Rule, Value, Values
 
@@ -57,8 +59,10 @@ def learn_row(
 
 @cache
 def _stream_loop(method: Method) -> Kernel:
-    first, second = (*method.rules, None)[:2]
+    rules: tuple[Any, ...] = (*method.rules, None, None)
+    first, second = rules[:2]
     gains_at, normalized, version = method.gains, method.normalized, fingerprint(method)
+    is_rls = method == RLS
 
     def stream(
         arrays: tuple[Array, ...], clock: Clock, phi: Array, y: Array, out: Array, squares: Array
@@ -72,7 +76,10 @@ def _stream_loop(method: Method) -> Kernel:
                 row = data_of((phi,), (replica * length + t) * dim)[0]
                 gains = gains_at(clock.settings, clock.step + t + 1, last_lr)
                 target = y[replica, t]
-                guess = learn_row(first, second, normalized, fields, row, dim, target, gains)
+                if is_rls:
+                    guess = rls_row(arrays, replica, row, dim, target, gains)
+                else:
+                    guess = learn_row(first, second, normalized, fields, row, dim, target, gains)
                 out[replica, t], last_lr = guess, clock.settings[0]
                 square = (guess - target) * (guess - target)
                 squares[0, replica] += square
@@ -97,7 +104,8 @@ class StreamChunk:
     def run(self, method: Method, clock: Clock, players: list[tuple[Array, ...]]) -> int:
         (arrays,) = players
         replicas, rows, dim = self.phi.shape
-        if any(array.size != replicas * dim for array in arrays):
+        sizes = [replicas * dim * (dim if name == "covariance" else 1) for name in method.state]
+        if [array.size for array in arrays] != [replicas * dim, *sizes]:
             raise ValueError(f"the weights must have shape {(replicas, dim)}")
         if not self.y.shape == self.predictions.shape == (replicas, rows):
             raise ValueError(f"targets and predictions must have shape {(replicas, rows)}")

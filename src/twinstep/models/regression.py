@@ -12,7 +12,7 @@ from twinstep.loops.chunk import Array
 from twinstep.loops.stream import StreamChunk
 from twinstep.models.sequential import SequentialTask
 from twinstep.models.task import Diverged, OptimizerFactory, Row
-from twinstep.optim import HighOrderTuner, RuleOptimizer
+from twinstep.optim import RLS, HighOrderTuner, RuleOptimizer
 from twinstep.theory import lyapunov
 
 
@@ -91,7 +91,8 @@ class Regression(SequentialTask):
             self.squares += (prediction - y[:, t]) ** 2
             if not self.squares.isfinite().all():
                 raise Diverged(start + t + 1)
-            self.stepper.step(partial(self._gradient, phi[:, t], y[:, t]))
+            row = {"regressor": phi[:, t]} if isinstance(self.trainer.optimizers[0], RLS) else {}
+            self.stepper.step(partial(self._gradient, phi[:, t], y[:, t]), **row)
 
     def _gradient(self, phi: Tensor, y: Tensor) -> Tensor:
         optimizer = self.trainer.optimizers[0]
@@ -128,7 +129,7 @@ class Regression(SequentialTask):
         }
 
     def _rms(self, which: int, since: int) -> Array:
-        return np.sqrt(self.squares[which].numpy() / (self.iteration - since))
+        return (self.squares[which] / (self.iteration - since)).sqrt().numpy()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

@@ -30,6 +30,7 @@ class Task(pl.LightningModule):
     objective: ClassVar[str]  # the result that a sweep tunes by default
     columns: tuple[str, ...]  # the keys of `measure`
     replicas = 1
+    folder: Path  # of the run; the job sets it
 
     def __init__(self, optimizer: OptimizerFactory, steps: int) -> None:
         super().__init__()

@@ -12,10 +12,12 @@ from twinstep.optim.base import RuleOptimizer
 from twinstep.optim.descent import NLMS, GradientDescent, Nesterov
 from twinstep.optim.lookahead import Lookahead
 from twinstep.optim.oadagrad import OptimisticAdagrad
+from twinstep.optim.rls import RLS
 from twinstep.optim.tuner import HighOrderTuner
 
 __all__ = [
     "NLMS",
+    "RLS",
     "AMSGrad",
     "Adam3",
     "AlternatingAdam",
