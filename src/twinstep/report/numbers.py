@@ -41,7 +41,7 @@ def slope(x: ArrayLike, y: ArrayLike) -> float:
     logs = np.log(np.array([x, y], float))
     if logs.shape[1] < 2 or not np.isfinite(logs).all():
         return math.nan
-    return float(np.polyfit(*logs, 1)[0])
+    return float(np.polyfit(logs[0], logs[1], 1)[0])
 
 
 def settles_at(steps: Array, values: Array, level: float) -> float:

@@ -82,12 +82,13 @@ class Plot:
 
     def legend(self, columns: int = 4) -> None:
         """One legend under all the panels."""
-        entries = {}
+        entries: dict[str, Any] = {}
         for axes in self.figure.axes:
             axes.minorticks_off()
             handles, labels = axes.get_legend_handles_labels()
             entries |= {k: v for k, v in zip(labels, handles, strict=True) if k not in entries}
-        self.figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+        below: Any = "outside lower center"
+        self.figure.legend(entries.values(), entries, loc=below, ncols=columns)
 
 
 def literal(text: str) -> str:

@@ -1,6 +1,7 @@
 """The report's sections, in the page's order. To add one, write its module and list it here."""
 
 from twinstep.report.sections import (
+    contest,
     game,
     gans,
     stationarity,
@@ -18,4 +19,5 @@ SECTIONS = (
     tuner_paths.SECTION,
     tuner_uses.SECTION,
     tuner_gains.SECTION,
+    contest.SECTION,
 )
