@@ -19,3 +19,9 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real data sets are not beside the checkout")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folder(tmp_path, monkeypatch):
+    """What a command writes by default lands here, not in the checkout."""
+    monkeypatch.chdir(tmp_path)

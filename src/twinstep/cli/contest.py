@@ -23,10 +23,10 @@ class Entrant(NamedTuple):
 
 
 class Search(NamedTuple):
-    """The Adam-like methods try each of `count` rates with both pairs of betas."""
+    """The Adam-like methods try each of that many rates with both pairs of betas."""
 
     lowest: float
-    count: int
+    rates: int
 
 
 ENTRANTS = {
@@ -43,7 +43,7 @@ TASKS = {
     "game": Search(1e-3, 5),
     "bilinear": Search(3e-3, 5),
     "ring": Search(1e-3, 4),
-    "digits": Search(1e-3, 4),
+    "digits": Search(10**-3.5, 4),
     "cifar10": Search(1e-4, 4),
 }
 _BETAS = ("0.5,0.9", "0.0,0.999")
@@ -56,14 +56,14 @@ _PACE_SHARE = 4  # a timing run takes this fraction of the budget
 def candidates(entrant: str, search: Search) -> list[list[str]]:
     """The settings that `entrant` tries: equally many for every one."""
     if entrant == "oadagrad":  # it has no betas, and as its steps shrink it needs higher rates
-        top = search.lowest * _RATIO ** (search.count + 2)
-        rates = np.geomspace(search.lowest * _RATIO, top, len(_BETAS) * search.count)
+        top = search.lowest * _RATIO ** (search.rates + 2)
+        rates = np.geomspace(search.lowest * _RATIO, top, len(_BETAS) * search.rates)
         return [[f"optimizer.lr={rate:.2g}"] for rate in rates]
     third = ",0.5" * (entrant == "adam3")
     return [
         [f"optimizer.lr={search.lowest * _RATIO**i:.2g}", f"optimizer.betas=[{betas}{third}]"]
         for betas in _BETAS
-        for i in range(search.count)
+        for i in range(search.rates)
     ]
 
 
@@ -87,7 +87,9 @@ class Contest:
 
     def timing(self, entrant: str, tuned: list[workers.Work]) -> workers.Work:
         """A short run whose only use is its time for a step."""
-        work = self._work(entrant, "timing", 0, [*self._best(entrant, tuned), "logger.mode=disabled"])
+        work = self._work(
+            entrant, "timing", 0, [*self._best(entrant, tuned), "logger.mode=disabled"]
+        )
         if "replicas" not in work.settings["data"]:
             work.settings["steps"] = max(work.settings["steps"] // _PACE_SHARE, 1)
         return work
@@ -112,13 +114,19 @@ class Contest:
 
 def _spend_evaluations(settings: Settings, gradients: int) -> None:
     """The preset counts gradient evaluations; turn its counts into steps."""
-    counts = (settings, "steps"), (settings["model"], "log_every"), (settings.get("eval", {}), "every")
+    counts = (
+        (settings, "steps"),
+        (settings["model"], "log_every"),
+        (settings.get("eval", {}), "every"),
+    )
     for section, key in counts:
         if key in section:
             section[key] = max(int(section[key]) // gradients, 1)
 
 
-def run(tasks: Sequence[str], root: Path, overrides: Sequence[str] = (), timed: bool = True) -> None:
+def run(
+    tasks: Sequence[str], root: Path, overrides: Sequence[str] = (), timed: bool = True
+) -> None:
     contests = [Contest(task, root, overrides) for task in tasks]
     tuned = [(contest, name, contest.tuning(name)) for contest in contests for name in ENTRANTS]
     processes = 1 if "cifar10" in tasks else _WORKERS

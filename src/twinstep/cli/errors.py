@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+REFUSED, DIVERGED = 2, 3  # exit statuses; a signal gives 128 plus its number
+
 
 @contextmanager
 def reported() -> Iterator[None]:
@@ -11,6 +13,6 @@ def reported() -> Iterator[None]:
         yield
     except (ValueError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        raise SystemExit(2) from error
+        raise SystemExit(REFUSED) from error
     except KeyboardInterrupt:
         raise SystemExit(130) from None

@@ -48,7 +48,9 @@ def evaluate(folder: RunFolder, overrides: Sequence[str]) -> Settings:
     checkpoint = load_checkpoint(folder.checkpoint)
     settings = checkpoint["settings"]
     if "eval" not in settings:
-        raise ValueError(f"only GANs on images are scored; the run has data={settings['data']['name']}")
+        raise ValueError(
+            f"only GANs on images are scored; the run has data={settings['data']['name']}"
+        )
     settings["eval"]["samples"] = settings["eval"]["samples"] or _SAMPLES
     for override in overrides:
         _apply(override, settings)

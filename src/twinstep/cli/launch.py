@@ -13,9 +13,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from twinstep.cli import resume, sections
+from twinstep.cli.errors import DIVERGED
 from twinstep.runs.folder import RunFolder, Settings
-
-DIVERGED = 3  # the exit status
 
 _KEYS = (
     "steps",
@@ -28,17 +27,27 @@ _KEYS = (
     "lookahead",
     *resume.GROUPS,
 )
+_PATHS = ("data", "path"), ("data", "root"), ("eval", "weights")
+_NAMED_WEIGHTS = "tf2015", "torchvision"
 
 
 def resolve(config: DictConfig, experiment: str | None) -> Settings:
     """The config as plain data, without the tuned values that its optimizer has drawn from."""
-    settings = cast(Settings, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    settings = cast(Settings, OmegaConf.to_container(config, resolve=True))
     settings.pop("tuned", None)
     for key in settings:
         if key not in _KEYS:
             raise sections.unknown_key(key, _KEYS)
     for key in set(_KEYS) - {"eval"} - set(settings):
         raise ValueError(f"{key} needs a value")
+    for group in resume.GROUPS:
+        if not (isinstance(settings[group], dict) and "name" in settings[group]):
+            raise ValueError(f"{group}.name needs a value")
+    for section, key in _PATHS:  # so that the run resumes from any working folder
+        values = settings.get(section)
+        path = values.get(key) if isinstance(values, dict) else None
+        if isinstance(path, str) and path not in (sections.MISSING, *_NAMED_WEIGHTS):
+            settings[section][key] = str(Path(path).expanduser().absolute())
     return settings | {"experiment": experiment}
 
 
@@ -46,9 +55,12 @@ def launch(config: DictConfig) -> float:
     """Run the job, and return its objective to the sweeper."""
     hydra: Any = HydraConfig.get()
     sweep, requeue = hydra.mode == RunMode.MULTIRUN, "submitit" in hydra.launcher._target_
-    settings = resolve(config, hydra.runtime.choices.get("experiment"))
     output = Path(hydra.runtime.output_dir)
     try:
+        for key in _keys(hydra.overrides.task):
+            if key.startswith("tuned"):
+                raise ValueError(f"{key} is only a data set's default; set optimizer.KEY instead")
+        settings = resolve(config, hydra.runtime.choices.get("experiment"))
         settings, folder, resuming = _place(settings, output, hydra, sweep, sweep and requeue)
         return _run(settings, folder, resuming, hydra, sweep, sweep and requeue)
     finally:
@@ -95,7 +107,7 @@ def _place(
 def _first_rank() -> bool:
     from lightning_fabric.utilities.rank_zero import rank_zero_only
 
-    return rank_zero_only.rank == 0
+    return not getattr(rank_zero_only, "rank", 0)
 
 
 def _keys(overrides: list[str]) -> list[str]:

@@ -13,6 +13,8 @@ from twinstep.runs.folder import Settings
 
 T = TypeVar("T")
 
+MISSING = "???"  # how a config marks a value that the user must give
+
 _LENIENT = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 
 
@@ -51,7 +53,9 @@ def arguments(section: str, values: Any, kind: type, given: Collection[str] = ()
 
 
 def typed(key: str, value: Any, hint: Any) -> Any:
-    if isinstance(value, bool) and hint in (int, float):
+    if value == MISSING:
+        raise ValueError(f"{key} needs a value")
+    if isinstance(value, bool) and hint in (int, float, int | None, float | None):
         raise ValueError(f"{key} must be a number, got {value!r}")
     try:
         return TypeAdapter(hint, config=_LENIENT).validate_python(value)

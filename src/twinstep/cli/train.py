@@ -6,13 +6,15 @@ import sys
 from pathlib import Path
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from twinstep.cli import resume
-from twinstep.cli.errors import reported
+from twinstep.cli.errors import REFUSED, reported
 from twinstep.cli.launch import launch
 from twinstep.runs.folder import RunFolder
 
@@ -21,7 +23,13 @@ CONF = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[3] / "conf"
 
 
 def _job(config: DictConfig) -> float:
-    return launch(config)
+    try:
+        with reported():
+            return launch(config)
+    except SystemExit as stop:
+        if stop.code == REFUSED and HydraConfig.get().mode == RunMode.MULTIRUN:
+            raise ValueError("the sweep has a job that failed; its message is above") from None
+        raise
 
 
 def main() -> None:
@@ -60,7 +68,5 @@ def _explain(error: Exception) -> str:
         return f"there is no {group}={name}. The options are {', '.join(error.options)}."
     if found := re.match(r"Could not override '([^']*)'", text):
         return f"there is no setting {found[1]} for this run. Add --cfg job to list its settings."
-    if found := re.match(r"Missing mandatory value: (\S+)", text):
-        return f"{found[1]} needs a value"
     cause = f": {str(error.__cause__).splitlines()[0]}" if str(error.__cause__ or "") else ""
     return text.split("\n    full_key")[0] + cause

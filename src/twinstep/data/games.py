@@ -49,5 +49,5 @@ class QuadraticGame:
 
     def draws(self, start: int, stop: int, per_step: int) -> Array:
         """s for each gradient of those steps, as (steps, gradients a step, replicas)."""
-        flat = randomness.discrete(self._keys, start * per_step, stop * per_step, *self._law)
+        flat: Array = randomness.discrete(self._keys, start * per_step, stop * per_step, *self._law)
         return flat.reshape(stop - start, per_step, self.replicas)

@@ -44,13 +44,15 @@ def uniform(streams: Keys, start: int, stop: int) -> Array:
 def discrete(streams: Keys, start: int, stop: int, values: Array, cumulative: Array) -> Array:
     """Draws from `values`, as (positions, streams); `cumulative` holds their running probability."""
     out = np.empty((stop - start, len(streams)))
-    for t in range(stop - start):
-        for i, key in enumerate(streams):
-            u, low, span = uniform_at(key, start + t), 0, len(values)
-            while span > 1:  # a binary search without branches, which would be mispredicted
-                low += (span >> 1) * (cumulative[low + (span >> 1) - 1] < u)
-                span -= span >> 1
-            out[t, i] = values[low]
+    for i in range(len(streams)):
+        key, column = streams[i], out[:, i]
+        if len(values) == 2:
+            first, second, chance = values[0], values[1], cumulative[0]
+            for t in range(stop - start):
+                column[t] = second if chance < uniform_at(key, start + t) else first
+        else:
+            for t in range(stop - start):
+                column[t] = values[np.searchsorted(cumulative[:-1], uniform_at(key, start + t))]
     return out
 
 

@@ -22,7 +22,8 @@ def fingerprint(method: Method) -> str:
     """
     folders = Path(rules.__file__).parent, Path(__file__).parent
     sources = [path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))]
-    sources += [inspect.getsource(part).encode() for part in (*method.rules, method.gains)]
+    parts: list[Kernel] = [*method.rules, method.gains]
+    sources += [inspect.getsource(part).encode() for part in parts]
     return hashlib.sha256(b"".join(sources)).hexdigest()
 
 

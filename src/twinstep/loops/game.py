@@ -11,7 +11,7 @@ import numpy as np
 from twinstep.loops.chunk import Array, Clock
 from twinstep.loops.compiler import Kernel, compile_loop, fingerprint
 from twinstep.loops.fused import apply_rule
-from twinstep.loops.memory import data_of
+from twinstep.loops.memory import data_of, load, local_pairs, shifted, store
 from twinstep.rules import Method
 from twinstep.rules.arithmetic import jitable
 from twinstep.rules.method import Floats, Rule, Value, Values
@@ -63,9 +63,15 @@ def _add_squares(field: Field, game: Values, mean: float, squares: Value) -> boo
     return finite
 
 
+@jitable
+def _copy_pairs(source: Values, destination: Values) -> None:
+    for i in range(2):
+        store(destination, i, load(source, i))
+
+
 @cache
 def _game_loop(method: Method, field: Field, alternates: bool, single: bool) -> Kernel:
-    """With `single`, there is one replica, and the compiler unrolls the loops over them."""
+    """With `single`, there is one replica, whose state then stays in registers."""
     first, second = (*method.rules, None)[:2]
     gains_at, version = method.gains, fingerprint(method)
 
@@ -82,17 +88,20 @@ def _game_loop(method: Method, field: Field, alternates: bool, single: bool) -> 
         _ = version
         steps, gradients = draws.shape[:2]
         n = 1 if single else draws.shape[2]
-        (settings, taken, last_lr), both = clock, data_of(arrays, 0)
+        (settings, taken, last_lr), home = clock, data_of(arrays, 0)
+        both = local_pairs(home) if single else home
+        _copy_pairs(home, both)
         point, sums = both[0], data_of((squares,), 0)[0]
-        game = point, both[1], n, shape
+        game, done = (point, both[1], n, shape), int(steps)
         for t in range(steps):
             if not _add_squares(field, game, mean, sums):
-                return t
+                done = t
+                break
             gains, now = gains_at(settings, taken + t + 1, last_lr), t * gradients * n
             if alternates:
                 for turn in range(gradients - 1):
                     own = gains_at(settings, (taken + t) * (gradients - 1) + turn + 1, last_lr)
-                    _move(first, field, game, data_of((draws,), now)[0], data_of(arrays, n), n, own)
+                    _move(first, field, game, data_of((draws,), now)[0], shifted(both, n), n, own)
                     now += n
                 _move(first, field, game, data_of((draws,), now)[0], both, n, gains)
             else:
@@ -102,9 +111,11 @@ def _game_loop(method: Method, field: Field, alternates: bool, single: bool) -> 
             if backtrack.period and (backtrack.steps + t + 1) % backtrack.period == 0:
                 for i in range(2 * n):
                     point[i] = slow[i] = slow[i] + backtrack.alpha * (point[i] - slow[i])
-        return int(steps)
+        _copy_pairs(both, home)
+        return done
 
-    return compile_loop(play, f"{method.name}_{field.__name__}_{alternates}_{single}")
+    name = f"{method.name}_{field.__name__}_{alternates}_{single}"
+    return compile_loop(play, name, fastmath={"contract"})
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,12 @@ functions exist only in compiled code; their Python bodies are numba's code gene
 """
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
 
-from numba import types
+from typing import Any
+
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+intrinsic: Any = extending.intrinsic  # callers do not pass a generator's first argument
 
 
 @intrinsic(prefer_literal=True)
@@ -51,6 +54,28 @@ def data_of(typing, arrays, start):
         return context.make_tuple(builder, result, [builder.gep(base, [args[1]]) for base in data])
 
     return result(arrays, types.intp), generate
+
+
+@intrinsic
+def shifted(typing, fields, start):
+    """Pointers to element `start` of each field."""
+
+    def generate(context, builder, signature, args):
+        moved = [builder.gep(field, [args[1]]) for field in cgutils.unpack_tuple(builder, args[0])]
+        return context.make_tuple(builder, fields, moved)
+
+    return fields(fields, types.intp), generate
+
+
+@intrinsic
+def local_pairs(typing, fields):
+    """Room for two elements of each field in the caller's frame, which LLVM turns into registers."""
+
+    def generate(context, builder, signature, args):
+        rooms = [cgutils.alloca_once(builder, context.get_value_type(f.dtype), 2) for f in fields]
+        return context.make_tuple(builder, fields, rooms)
+
+    return fields(fields), generate
 
 
 @intrinsic

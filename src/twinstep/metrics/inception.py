@@ -4,6 +4,7 @@ import hashlib
 import io
 import pickle
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -32,6 +33,7 @@ class Inception(Classifier):
     prefix = ""
     score_name = "inception_score"
     num_features = 2048
+    network: Any
 
     def __init__(self, weights: str, root: Path) -> None:
         """`weights` is "tf2015", "torchvision" or a file with either; `root` holds downloads."""
@@ -45,7 +47,8 @@ class Inception(Classifier):
             raise ValueError(
                 f"eval.weights: {weights} does not hold Inception-v3's weights"
             ) from error
-        self.head, self.network.fc = self.network.fc, nn.Identity()
+        self.head: nn.Linear = self.network.fc
+        self.network.fc = nn.Identity()
         for block in list(self.network.eval().modules()):
             if isinstance(norm := getattr(block, "bn", None), nn.BatchNorm2d):
                 block.conv, block.bn = fuse_conv_bn_eval(block.conv, norm), nn.Identity()
@@ -110,13 +113,13 @@ def _download_tf2015(root: Path) -> Path:
 def _download_torchvision() -> Path:
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download(_HUB_MODEL, "model.safetensors"))
+    return Path(str(hf_hub_download(_HUB_MODEL, "model.safetensors")))
 
 
 def _read(path: Path) -> State:
     try:
         if path.suffix == ".safetensors":
-            return load_file(path)
+            return dict(load_file(path))
         state: State = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError) as error:
         raise ValueError(f"eval.weights: {path} is not a file of plain tensors") from error

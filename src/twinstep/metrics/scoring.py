@@ -31,6 +31,7 @@ class ScoreOptions:
         weights: "tf2015", "torchvision" or a file. Digits have a classifier of their own.
         metrics: Any of "score", "fid" and "kid".
         iterate: The generator to judge: its weights "z", ADAM³'s "x", or the "average".
+        half: On CUDA, run the classifier in float16.
     """
 
     every: int = 2000
@@ -39,6 +40,7 @@ class ScoreOptions:
     weights: str = "tf2015"
     metrics: tuple[str, ...] = ("score",)
     iterate: str = "z"
+    half: bool = False
 
     def __post_init__(self) -> None:
         whole("every", self.every)
@@ -106,7 +108,7 @@ class Scorer:
         metric.update(self._real, real=True)
         metric.update(features, real=False)
         value = metric.compute()
-        return float(value if name == "fid" else value[0])
+        return float(value[0] if isinstance(value, tuple) else value)
 
     @torch.no_grad()
     def _judge(
@@ -121,7 +123,9 @@ class Scorer:
         for start in range(first, first - (-count // ranks), batch):
             poll()
             if start < last:
-                parts.append(self.classifier(source(start, min(start + batch, last)).to(device)))
+                images = source(start, min(start + batch, last)).to(device)
+                with torch.autocast(device.type, enabled=self._options.half and images.is_cuda):
+                    parts.append(self.classifier(images))
         features, logits = (torch.cat(part).double() for part in zip(*parts, strict=True))
         return features, logits
 

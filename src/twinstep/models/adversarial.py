@@ -87,9 +87,6 @@ class Adversarial(Task):
         if self.graph:
             buffers = list(self.generator.buffers())
             self._fields = {who: Traced(field, buffers) for who, field in self._fields.items()}
-
-    def on_train_start(self) -> None:
-        super().on_train_start()
         self._optimizer = unwrap(self.trainer.optimizers[0])
         if self.graph and self.device.type == "cuda" and isinstance(self._optimizer, RuleOptimizer):
             self._optimizer.torch_compile = True

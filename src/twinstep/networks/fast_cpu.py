@@ -21,7 +21,7 @@ def _matrix(weight: Tensor) -> Tensor:
 
 
 def _as_map(rows: Tensor, window: Any) -> Tensor:
-    return rows.unflatten(1, (*window, -1)).permute(0, 3, 1, 2)
+    return rows.reshape(len(rows), *window, -1).permute(0, 3, 1, 2)
 
 
 def _transposed(x: Tensor, weight: Tensor, stride: Any) -> Tensor:

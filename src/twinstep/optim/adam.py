@@ -94,7 +94,7 @@ class AlternatingAdam(_AdamLike):
 
     def _play(self, closure: Closure | None, scale: float) -> Any:
         losses = []
-        for self.moving in 1, 0:  # noqa: B020
+        for self.moving in 1, 0:
             group = self.param_groups[self.moving]
             for turn in range(group["turns"]):
                 losses.append(self._evaluate(closure))

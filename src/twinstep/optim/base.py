@@ -43,7 +43,7 @@ class RuleOptimizer(torch.optim.Optimizer):
         self.settings({**self.defaults, **param_group})
         super().add_param_group(param_group)
 
-    def step(  # type: ignore[override]
+    def step(
         self,
         closure: Closure | None = None,
         *,

@@ -32,7 +32,7 @@ class Lookahead(torch.optim.Optimizer):
     def _weights(self) -> list[Tensor]:
         return [param.detach() for group in self.param_groups for param in group["params"]]
 
-    def step(self, closure: Any = None, **options: Any) -> Any:  # type: ignore[override]
+    def step(self, closure: Any = None, **options: Any) -> Any:
         fast = self._weights()
         self._slow += [weight.clone() for weight in fast[len(self._slow) :]]
         if isinstance(chunk := options.get("chunk"), GameChunk):

@@ -10,12 +10,12 @@ def adam3(z: Value, g: Value, state: Values, gains: Values) -> Update:
     """Move z. As z = x − η′d′ and z⁺ = x − 2ηd, the sequence x needs no storage."""
     m, v, v_max = state
     twice_lr, last_lr, beta1, rest1, beta2, rest2, rest3, eps = gains
-    x = z + last_lr * m / (sqrt(v_max) + eps)
+    x = z + last_lr * (m / (sqrt(v_max) + eps))
     m = beta1 * m + rest1 * g
     v = beta2 * v + rest2 * (g * g)
     # β₃ṽ + (1−β₃) max(ṽ, v), arranged so that rounding cannot move ṽ while v is below it.
     v_max = v_max + rest3 * (maximum(v_max, v) - v_max)
-    return x - twice_lr * m / (sqrt(v_max) + eps), (m, v, v_max)
+    return x - twice_lr * (m / (sqrt(v_max) + eps)), (m, v, v_max)
 
 
 @jitable

@@ -2,13 +2,15 @@
 
 import math
 
-from numba.extending import overload, register_jitable
+from llvmlite import ir
+from numba.extending import intrinsic, overload, register_jitable
 
 from twinstep.rules.method import Value
 
 # Division by zero gives inf or NaN, as on tensors; the check for it would also stop vectorisation.
-jitable = register_jitable(error_model="numpy")
+jitable = register_jitable(error_model="numpy", forceinline=True)
 
+_ODDS = [ir.IntType(32)(weight) for weight in (2000, 1)]
 _SMALLEST_FLOAT32 = 2.0**-126
 
 
@@ -27,7 +29,20 @@ def _scalar_sqrt(x):  # type: ignore[no-untyped-def]
 
 @overload(maximum)
 def _scalar_maximum(a, b):  # type: ignore[no-untyped-def]
-    return lambda a, b: a if a > b else b
+    return lambda a, b: _mostly_first(a, b)  # type: ignore[call-arg]
+
+
+@intrinsic
+def _mostly_first(typing, a, b):  # type: ignore[no-untyped-def]
+    """The larger one, with a hint that it is `a`: a running maximum seldom moves. A loop that is not
+    vectorised then need not wait for `b` before it goes on."""
+
+    def generate(context, builder, signature, args):  # type: ignore[no-untyped-def]
+        larger = builder.select(builder.fcmp_ordered(">=", *args), *args)
+        larger.set_metadata("prof", builder.module.add_metadata(["branch_weights", *_ODDS]))
+        return larger
+
+    return a(a, a), generate
 
 
 @jitable

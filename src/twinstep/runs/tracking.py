@@ -44,8 +44,8 @@ class Tracker:
             with self._guard("stays offline"):
                 if not wandb.login(prompt=False, verify=False):
                     raise RuntimeError("no API key; run `wandb login`")
-                self._start(options, folder, config, kind, mode="online", resume="allow")
-                self.hint = self._run.url
+                run = self._start(options, folder, config, kind, mode="online", resume="allow")
+                self.hint = run.url
         if self._run is None:
             with self._guard():
                 self._start(options, folder, config, kind, mode="offline")
@@ -53,7 +53,7 @@ class Tracker:
 
     def _start(
         self, options: TrackingOptions, folder: Path, config: Settings, kind: str, **how: Any
-    ) -> None:
+    ) -> Any:
         private = wandb.Settings(
             host="", disable_git=True, x_disable_meta=True, x_save_requirements=False,
             save_code=False, console="off", silent=True,
@@ -73,6 +73,7 @@ class Tracker:
             **how,
         )
         self._run.define_metric("*", step_metric="step")
+        return self._run
 
     def log(self, step: int, values: Mapping[str, Any], images: Mapping[str, Path]) -> None:
         if self._run is not None:
