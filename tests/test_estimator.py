@@ -85,7 +85,7 @@ def test_chunks_and_pickles_change_no_bit(kind, dim, cuts):
     np.testing.assert_array_equal(model.coef_, whole.coef_)
 
 
-@pytest.mark.parametrize("convert", [np.asarray, list, pd.Series])
+@pytest.mark.parametrize("convert", [np.asarray, list, pd.Series, lambda x: x.repeat(2)[::2]])
 @pytest.mark.parametrize("dim", [4, 50])
 def test_sample_by_sample_changes_no_bit(dim, convert):
     x, y = eventful(dim)

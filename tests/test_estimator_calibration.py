@@ -84,6 +84,18 @@ def test_silent_inputs_beside_a_noisy_target(start, offset):
     np.testing.assert_allclose(model.coef_, truth, atol=0.03)
 
 
+@pytest.mark.parametrize("collinear", [0, 10])
+@pytest.mark.parametrize("offset", [0, 100])
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_the_coefficients_outlast_silent_inputs(collinear, offset, noise):
+    z, truth, hiss = stream(10**6, 4, noise=noise)
+    x = z + collinear * z[:, :1] + offset
+    x[3000:] = 0
+    model = TunerRegressor().fit(x, x @ truth + 5 + hiss)
+    np.testing.assert_allclose(model.coef_, truth, atol=0.03)
+    assert model.whitened_ == bool(collinear)
+
+
 @pytest.mark.parametrize("dim", [4, 50])
 @pytest.mark.parametrize("row", [10, 200, 3000])
 @pytest.mark.parametrize("factor", [1e4, 1e-4])

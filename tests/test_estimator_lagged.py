@@ -1,4 +1,6 @@
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -94,3 +96,10 @@ def test_a_gap_is_an_error_unless_it_is_to_be_skipped():
 def test_a_signal_on_its_own_past():
     y = np.sin(0.3 * np.arange(1000))
     assert ARXRegressor(2).fit(None, y).coef_ == pytest.approx([2 * np.cos(0.3), -1])
+
+
+def test_the_docs_examples_print_what_they_say(capsys):
+    page = (Path(__file__).parents[1] / "docs" / "estimator.md").read_text(encoding="utf-8")
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, {})
+        assert f"# {capsys.readouterr().out}" in example

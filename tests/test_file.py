@@ -6,9 +6,9 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from commands import QUIET, ROOT, assert_same_run, run, summary, train
 from scipy.signal import lfilter
 
+from commands import QUIET, ROOT, assert_same_run, run, summary, train
 from twinstep import ARXRegressor, NLMSRegressor, RLSRegressor
 from twinstep.models import file_results
 from twinstep.models.file import FileRegression

@@ -28,17 +28,20 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
     """
 
     _method: ClassVar[Method]
+    _gains: ClassVar[tuple[str, ...]]
     fit_intercept: bool
     calibrate: bool
     whiten: bool | None
 
     _learner: Learner | None = None
-    _used: tuple[Any, ...]  # the gains that the learner has
+    _retuned = False  # whether a gain was set since the learner took them
     _target_shape: tuple[int, ...]
     _row_shape: tuple[int, ...] | None = None  # set if a sample is a vector and one number
 
-    def _gains(self) -> tuple[Any, ...]:
-        raise NotImplementedError
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in self._gains and self._learner is not None:
+            self._retuned = True
 
     def _settings(self) -> Floats:
         """Check the gains, and order them as the method takes them."""
@@ -66,7 +69,7 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
             and phi.shape == self._row_shape
             and phi.dtype is _FLOAT64
             and isinstance(y, float)
-            and self._gains() == self._used
+            and not self._retuned
         ):
             return learner.step(phi, y)[0]  # type: ignore[union-attr]
         row, target = np.atleast_1d(as_floats("phi", phi)), as_floats("y", y)
@@ -76,7 +79,7 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         if target.ndim > 1 or (learner and target.size != learner.outputs):
             expected_shape = self._target_shape if learner else "() or (outputs,)"
             raise ValueError(f"y must have shape {expected_shape}, got {target.shape}")
-        if learner and self._gains() == self._used:
+        if learner and not self._retuned:
             check_names(phi, getattr(self, "feature_names_in_", None))
             out = np.array(learner.step(row, target)).reshape(target.shape)
         else:
@@ -148,9 +151,9 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
             raise ValueError(f"y must have shape {expected}, got {target.shape}")
         if learner is None:
             return self._start(x, target, outputs, column_names(named))
-        if self._gains() != self._used:
+        if self._retuned:
             learner.use(self._settings())
-            self._used = self._gains()
+            self._retuned = False
         return learner.filter(x, target.reshape(rows, outputs)).reshape(target.shape)
 
     def _start(self, x: Array, y: Array, outputs: int, names: list[str] | None) -> Array:
@@ -163,7 +166,7 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         options = bool(self.fit_intercept), bool(self.calibrate), self.whiten
         learner = Learner(self._method, self._settings(), x.shape[1], outputs, *options)
         out = learner.filter(x, y.reshape(len(x), outputs))
-        self._learner, self._used, self._target_shape = learner, self._gains(), y.shape[1:]
+        self._learner, self._retuned, self._target_shape = learner, False, y.shape[1:]
         self._row_shape = x.shape[1:] if outputs == 1 else None
         self.n_features_in_ = x.shape[1]
         self.__dict__.pop("feature_names_in_", None)

@@ -1,7 +1,5 @@
 """The tuner and its baselines, as regressors."""
 
-from typing import Any
-
 from twinstep.checks import in_range
 from twinstep.estimator.online import OnlineRegressor
 from twinstep.loops.rls import RLS, rls_settings
@@ -33,6 +31,7 @@ class TunerRegressor(OnlineRegressor):
     """
 
     _method = TUNER
+    _gains = ("lr", "beta", "mu", "certified")
 
     def __init__(
         self,
@@ -48,9 +47,6 @@ class TunerRegressor(OnlineRegressor):
         self.lr, self.beta, self.mu, self.certified = lr, beta, mu, certified
         self.fit_intercept, self.calibrate, self.whiten = fit_intercept, calibrate, whiten
 
-    def _gains(self) -> tuple[Any, ...]:
-        return self.lr, self.beta, self.mu, self.certified
-
     def _settings(self) -> Floats:
         check_gains(self.lr, self.beta, self.mu, self.certified)
         return self.lr, self.beta, self.mu
@@ -60,6 +56,7 @@ class NLMSRegressor(OnlineRegressor):
     """Normalised least mean squares with step `lr`. The rest is as in `TunerRegressor`."""
 
     _method = NLMS
+    _gains = ("lr",)
 
     def __init__(
         self,
@@ -71,9 +68,6 @@ class NLMSRegressor(OnlineRegressor):
     ) -> None:
         self.lr = lr
         self.fit_intercept, self.calibrate, self.whiten = fit_intercept, calibrate, whiten
-
-    def _gains(self) -> tuple[Any, ...]:
-        return (self.lr,)
 
     def _settings(self) -> Floats:
         return (in_range("lr", self.lr, 0, 2),)
@@ -89,6 +83,7 @@ class RLSRegressor(OnlineRegressor):
     """
 
     _method = RLS
+    _gains = ("forgetting", "prior")
 
     def __init__(
         self,
@@ -101,9 +96,6 @@ class RLSRegressor(OnlineRegressor):
     ) -> None:
         self.forgetting, self.prior = forgetting, prior
         self.fit_intercept, self.calibrate, self.whiten = fit_intercept, calibrate, whiten
-
-    def _gains(self) -> tuple[Any, ...]:
-        return self.forgetting, self.prior
 
     def _settings(self) -> Floats:
         return rls_settings(self.forgetting, self.prior)

@@ -59,7 +59,7 @@ _SHORT = 36  # rows up to this width get a loop of their own, unrolled
 
 def _inline(function: Kernel) -> Kernel:
     """Inline before LLVM looks: it does not unroll a loop that it has already optimised apart."""
-    return register_jitable(inline="always")(function)  # type: ignore[no-any-return]
+    return register_jitable(inline="always")(function)
 
 
 @_inline

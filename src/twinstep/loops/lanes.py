@@ -11,9 +11,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from twinstep.loops.chunk import Array
+from twinstep.loops.memory import intrinsic
 
 LANES = 4
 

@@ -69,7 +69,7 @@ def _stream_loop(method: Method) -> Kernel:
     ) -> int:
         _ = version
         replicas, length, dim = phi.shape
-        done = length
+        done: int = length
         for replica in range(replicas):
             fields, last_lr = data_of(arrays, replica * dim), clock.last_lr
             for t in range(done):

@@ -45,7 +45,7 @@ class Score:
 
 def compare(data: FileStream, steps: int, make: Callable[..., Learner], learning: bool) -> Row:
     """The rivals' errors on the rows that the run is scored on, each at its best setting."""
-    dim, rivals = data.lags.dim, {}
+    dim, rivals = data.lags.dim, dict[tuple[str, float], Learner]()
     affordable = steps * dim**2 <= _MOST_RLS_WORK and dim <= MOST_MATRIX_COLUMNS
     if learning:
         rivals |= {("nlms", step): make(NLMS, (step,)) for step in _NLMS_STEPS}

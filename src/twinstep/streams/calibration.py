@@ -47,7 +47,9 @@ def recalibrate(
     centre, gain, stale, stuck = _rescale(rows, old.centre, old.gain, centred, may_shrink)
     count, dim = len(rows), len(gain)
     mix = None
-    if 2 < 2 * dim <= count and (dim <= FEW_COLUMNS if whiten is None else whiten):
+    if old.mix is not None and (rows[:, :dim] == rows[0, :dim]).all():
+        mix = old.mix  # silence says nothing about how the columns move together
+    elif 2 < 2 * dim <= count and (dim <= FEW_COLUMNS if whiten is None else whiten):
         # Sampling alone inflates the factor; and columns that are whitened stay so a little longer.
         limit = 0.0 if whiten else _COLLINEAR / (1 - dim / count) / (1 if old.mix is None else 2)
         if old.mix is not None or not 0 < _inflation(rows, centre, gain) <= limit:

@@ -74,10 +74,12 @@ class Lags:
         depth, missing = self.depth, np.isnan(series)
         complete = ~missing[depth:, -1]
         if missing.any():
+            reach = int(np.flatnonzero(missing)[-1]) // series.shape[1] + 1  # no gap affects more
+            reach = min(reach, len(complete))
             for column, first, count in self.spans:
-                gaps = np.concatenate([[0], missing[:, column].cumsum()])
-                ends = np.arange(depth, len(series)) - first + 1
-                complete &= gaps[ends] == gaps[ends - count]
+                gaps = np.concatenate([[0], missing[: depth + reach, column].cumsum()])
+                ends = np.arange(depth, depth + reach) - first + 1
+                complete[:reach] &= gaps[ends] == gaps[ends - count]
         return complete
 
     def blocks(self, series: Array) -> Iterator[tuple[Rows, Array]]:

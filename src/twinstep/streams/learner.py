@@ -66,9 +66,9 @@ class Learner:
         self._window = np.empty((rows * calibrate, dim + outputs))
         self._longest = 0  # rows that the longest sample so far has spanned
         self._frame = self._framed(Calibration(np.zeros(dim), np.full(dim, 1.0 - calibrate)))
-        row, target, out = np.empty((1, dim)), np.empty((1, outputs)), np.empty((1, outputs))
+        target, out = np.empty((1, outputs)), np.empty((1, outputs))
         # For `step`. A memoryview reaches single numbers faster than an array does.
-        self._one: Any = row, target, out, row[0], target[0].data, out[0].data, self._tally.data
+        self._one: Any = target, out, target[0].data, out[0].data, self._tally.data
         self.use(settings)
         self._restart_method()
 
@@ -105,9 +105,9 @@ class Learner:
         return centred @ self.coefficients().T + self.arrays[0][:, self.dim]
 
     def step(self, x: Array, y: Array | float) -> memoryview:
-        """`filter` for one row, with less overhead. The next call overwrites the result."""
-        row, target, out, flat_row, targets, predictions, tally = self._one
-        flat_row[:] = x
+        """`filter` for one float64 row of the right shape. The next call overwrites the result."""
+        target, out, targets, predictions, tally = self._one
+        row = (x if x.strides == (8,) else x.copy())[None]
         if isinstance(y, float):
             targets[0] = y
         else:
@@ -224,9 +224,12 @@ class Learner:
     @np.errstate(over="ignore", invalid="ignore")
     def _adopt(self, new: Calibration, x: Array, y: Array) -> None:
         coefficients, level = self.coefficients(), self.predict(new.centre)
-        # Coefficients that were fitted to noise at a much smaller scale do worse than none.
-        mean = y.mean(0) * self._intercept
-        useless = ~(((self.predict(x) - y) ** 2).sum(0) < ((y - mean) ** 2).sum(0))
+        errors = self.predict(x) - y
+        bias, mean = (values.mean(0) * self._intercept for values in (errors, y))
+        scatter, spread = ((errors - bias) ** 2).mean(0), ((y - mean) ** 2).mean(0)
+        level -= np.where(bias**2 > scatter, bias, 0.0)
+        # Coefficients that were fitted to noise at a much smaller scale do far worse than none.
+        useless = ~(scatter <= 2 * spread + (1e-9 * bias) ** 2 + (1e-12 * mean) ** 2)
         coefficients[useless], level[useless] = 0.0, mean[useless]
         self._frame = self._framed(new)
         self.arrays[0][:, : self.dim] = new.weights(coefficients)

@@ -130,8 +130,8 @@ def _find_header(
             )
         return None, min([first, *damaged]), hint
     for i in range(header + 1, len(rows)):  # units may stand below the header; any number ends them
-        is_row = any(map(_is_value, cells(i))) or all(map(_is_missing, cells(i)))
-        if is_row and rows[i] and not COMMENT.match(lines[i]):
+        dated_gap = all(map(_is_missing, cells(i))) and re.search(r"\d", lines[i])
+        if (dated_gap or any(map(_is_value, cells(i)))) and not COMMENT.match(lines[i]):
             return header, i, f"Line {header + 1} was taken as the header."
     raise ValueError("it has no rows")
 

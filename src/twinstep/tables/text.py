@@ -1,6 +1,7 @@
 """Delimited text, read strictly: a cell is a number, a gap, or an error that names its line."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -26,6 +27,7 @@ from twinstep.tables.source import Source
 _LONGEST_LINE = 2**17  # characters
 _BLOCK = 2**21  # characters
 _SAMPLE = 1000  # lines, from which the layout is found
+_SUMMARY = re.compile(r'[\s"]*((grand )?totals?|sum|mean|average)\b', re.IGNORECASE)
 
 
 def open_text(path: Path, target: str, options: TextOptions) -> Source:
@@ -40,6 +42,7 @@ def open_text(path: Path, target: str, options: TextOptions) -> Source:
                 if not lines[-1].endswith("\n") and _is_cut(lines[-1], before + lines[:-1], layout):
                     notes.append(f"line {first + len(lines) - 1} is cut short, and was left out")
                     lines.pop()
+                _refuse_totals(lines, first)
                 yield _parse(lines, first, columns, layout)
                 first, before = first + len(lines), lines[-100:]
 
@@ -70,6 +73,14 @@ def _is_cut(last: str, before: list[str], layout: Layout) -> bool:
     rows = [split(line, layout.separator) for line in before[-100:]]
     usual = [digits(row[width - 1]) for row in rows if len(row) >= width]
     return len(usual) >= 10 and width - 1 not in layout.unusable and digits(cells[-1]) < min(usual)
+
+
+def _refuse_totals(lines: list[str], first: int) -> None:
+    """A spreadsheet's last rows may sum up the others. Where the word is common, it is a label."""
+    if not any(map(_SUMMARY.match, lines[-100:-5])):
+        for place in range(max(len(lines) - 5, 0), len(lines)):
+            if _SUMMARY.match(lines[place]):
+                raise ValueError(f"line {first + place} is a total, not a sample. Remove it.")
 
 
 def _parse(lines: list[str], first: int, columns: Sequence[int], layout: Layout) -> Array:
@@ -125,7 +136,8 @@ def _irregular_cells(
         if not any(row):  # a gap; in a table of one column, a blank line is one too
             row = [""] * width
         if len(row) < width or any(row[width:]):
-            raise ValueError(f"line {number} has {len(row)} fields, and the table has {width}")
+            why = ": a quoted cell must end on its line" if line.count('"') % 2 else ""
+            raise ValueError(f"line {number} has {len(row)} fields, and the table has {width}{why}")
         numbers.append(number)
         rows.append(row)
     return numbers, [pa.array([row[column] for row in rows], pa.string()) for column in columns]
