@@ -14,7 +14,6 @@ from twinstep.data.image_sets import Cifar10, ImageSet
 CONF = ROOT / "conf"
 # test_ddp.py runs ddp_cpu. test_cuda.py runs gpu, and test_mistakes.py its refusal and ddp's.
 ELSEWHERE = {"trainer=ddp_cpu", "trainer=gpu", "trainer=ddp"}
-MODEL_DATA = {"gan": "digits", "gain_map": None, "tuner_probe": None}
 
 
 def options(group):
@@ -40,17 +39,14 @@ def shrunk(option):
     """Overrides that make `option` quick, and that give it the inputs it needs."""
     name = option.partition("=")[2]
     if option.startswith("model="):
-        data = MODEL_DATA.get(name, name)
-        if data is None:
-            pytest.skip("it runs as part of a preset")
-        option = f"{option} data={data}"
+        option += f" data={'digits' if name == 'gan' else name}"
     config = yaml.safe_load(train(option, "--cfg job").out)
     extra = {
         "images": "data.path=. data.root=.cache data.size=32",
         "file": "data.path=log.csv data.target=y",
     }.get(config["data"]["name"], "")
     if config["model"]["name"] == "gan":
-        return f"{option} {extra} steps=2 model.width=2 data.batch_size=4 eval.samples=0 objective=null"
+        extra += " model.width=2 data.batch_size=4 eval.samples=0 objective=null"
     return f"{option} {extra} steps={200 if name == 'file' else 2}"
 
 

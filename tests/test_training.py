@@ -123,7 +123,8 @@ def test_the_digits_gan_learns(tmp_path):
 @pytest.mark.parametrize("path", ["model.compiled=true", "model.graph=true"])
 def test_the_gans_fast_paths_follow_the_plain_one(method, path, tmp_path):
     # With ε = 1, rounding noise in gradients that are truly zero is not blown up to whole steps.
-    common = f"{TINY_GAN} steps=4 optimizer={method} optimizer.eps=1 optimizer.lr=0.1 trainer.precision=64-true"
+    common = f"{TINY_GAN} steps=4 optimizer={method} optimizer.eps=1 optimizer.lr=0.1"
+    common += " trainer.precision=64-true"
     fast, plain = (
         run(tmp_path / "a", common, path),
         run(tmp_path / "b", common, "model.compiled=false"),

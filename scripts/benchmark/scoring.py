@@ -1,4 +1,4 @@
-"""The Inception Score, under random weights in the layout of `tf2015`: time does not depend on them."""
+"""The Inception Score, under random weights in the layout of `tf2015`, which take the same time."""
 
 import tempfile
 import warnings

@@ -14,7 +14,7 @@ def in_range(
 
     `ends` is the interval's pair of brackets: "[" and "]" include an end, "(" and ")" leave it out.
     """
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if type(value) is float or (isinstance(value, Real) and not isinstance(value, bool)):
         number = float(value)
         above = number >= low if ends[0] == "[" else number > low
         below = number <= high if ends[1] == "]" else number < high

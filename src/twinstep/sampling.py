@@ -91,7 +91,7 @@ def choose_iterate(
 
 
 def load_generator(run: str | Path, iterate: str | None = None) -> Sampler:
-    """The generator of a stored run, on the CPU. By default it is the iterate that the run scored."""
+    """The generator of a stored run, on the CPU. By default, the iterate that it scored."""
     return generator_in(load_checkpoint(RunFolder(run).checkpoint), iterate)
 
 

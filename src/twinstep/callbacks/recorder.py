@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class Recorder(pl.Callback):
             if task.replicas > 1:
                 columns = ["replica", *task.columns]
                 self._tables.append(StepTable(self._folder.replicas, columns, task.iteration))
+        task.within_batch = partial(self._record, trainer, task)
         if task.iteration:
             self._record(trainer, task, track=not (self._tables and self._tables[0].dropped_first))
 

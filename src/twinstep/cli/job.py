@@ -102,7 +102,7 @@ class Job:
         return str(chosen)
 
     def run(self) -> Summary:
-        """Train, and return the summary. A stop by a signal raises `Interrupted` once it is saved."""
+        """Train, and return the summary. A signal raises `Interrupted` once the run is saved."""
         with ExitStack() as stack:
             if self.trainer.is_global_zero:
                 stack.enter_context(self.folder.lock())

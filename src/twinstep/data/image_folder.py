@@ -14,7 +14,10 @@ from tqdm import tqdm
 from twinstep.data.image_sets import ImageSet, download_folder
 from twinstep.runs.atomic import replacing
 
-SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")  # fmt: skip
+SUFFIXES = (
+    ".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff",
+    ".webp",
+)  # fmt: skip
 MOST_IMAGES = 10_000_000
 
 _AT_ONCE = 256  # images being decoded

@@ -42,7 +42,7 @@ def uniform(streams: Keys, start: int, stop: int) -> Array:
 
 @numba.njit(cache=True)
 def discrete(streams: Keys, start: int, stop: int, values: Array, cumulative: Array) -> Array:
-    """Draws from `values`, as (positions, streams); `cumulative` holds their running probability."""
+    """Draws from `values`, as (positions, streams); `cumulative` sums their probabilities."""
     out = np.empty((stop - start, len(streams)))
     for i in range(len(streams)):
         key, column = streams[i], out[:, i]

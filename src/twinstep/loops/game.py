@@ -27,6 +27,9 @@ class Backtrack(NamedTuple):
     steps: int = 0
 
 
+_NEVER = Backtrack()
+
+
 @jitable
 def quadratic_field(theta: Value, alpha: Value, s: Value, shape: Floats) -> Values:
     """(∇θ f, −∇α f) for f = s(θ − α) + a(θ² − α²) + kθα, where `shape` is (a, k)."""
@@ -92,27 +95,33 @@ def _game_loop(method: Method, field: Field, alternates: bool, single: bool) -> 
         both = local_pairs(home) if single else home
         _copy_pairs(home, both)
         point, sums = both[0], data_of((squares,), 0)[0]
-        game, done = (point, both[1], n, shape), int(steps)
-        for t in range(steps):
-            if not _add_squares(field, game, mean, sums):
-                done = t
-                break
-            gains, now = gains_at(settings, taken + t + 1, last_lr), t * gradients * n
-            if alternates:
-                for turn in range(gradients - 1):
-                    own = gains_at(settings, (taken + t) * (gradients - 1) + turn + 1, last_lr)
-                    _move(first, field, game, data_of((draws,), now)[0], shifted(both, n), n, own)
-                    now += n
-                _move(first, field, game, data_of((draws,), now)[0], both, n, gains)
-            else:
-                _move(first, field, game, data_of((draws,), now)[0], both, 2 * n, gains)
-                _move(second, field, game, data_of((draws,), now + n)[0], both, 2 * n, gains)
-            last_lr = settings[0]
-            if backtrack.period and (backtrack.steps + t + 1) % backtrack.period == 0:
-                for i in range(2 * n):
-                    point[i] = slow[i] = slow[i] + backtrack.alpha * (point[i] - slow[i])
+        game, t = (point, both[1], n, shape), 0
+        # Two steps a round, so that the compiler shares the directions that both need.
+        going = True
+        while going:
+            for _half in range(2):
+                if t == steps or not _add_squares(field, game, mean, sums):
+                    going = False
+                    break
+                gains, now = gains_at(settings, taken + t + 1, last_lr), t * gradients * n
+                if alternates:
+                    for turn in range(gradients - 1):
+                        own = gains_at(settings, (taken + t) * (gradients - 1) + turn + 1, last_lr)
+                        _move(
+                            first, field, game, data_of((draws,), now)[0], shifted(both, n), n, own
+                        )
+                        now += n
+                    _move(first, field, game, data_of((draws,), now)[0], both, n, gains)
+                else:
+                    _move(first, field, game, data_of((draws,), now)[0], both, 2 * n, gains)
+                    _move(second, field, game, data_of((draws,), now + n)[0], both, 2 * n, gains)
+                last_lr = settings[0]
+                if backtrack.period and (backtrack.steps + t + 1) % backtrack.period == 0:
+                    for i in range(2 * n):
+                        point[i] = slow[i] = slow[i] + backtrack.alpha * (point[i] - slow[i])
+                t += 1
         _copy_pairs(both, home)
-        return done
+        return t
 
     name = f"{method.name}_{field.__name__}_{alternates}_{single}"
     return compile_loop(play, name, fastmath={"contract"})
@@ -132,7 +141,7 @@ class GameChunk:
     mean: float  # of the draws: the field there is the expected one
     squares: Array  # (replicas,): the running sum of the expected field's squared norm
     turns: int = 0
-    backtrack: Backtrack = Backtrack()
+    backtrack: Backtrack = _NEVER
     slow: tuple[Array, ...] = ()
 
     def run(self, method: Method, clock: Clock, players: list[tuple[Array, ...]]) -> int:

@@ -69,7 +69,7 @@ def shifted(typing, fields, start):
 
 @intrinsic
 def local_pairs(typing, fields):
-    """Room for two elements of each field in the caller's frame, which LLVM turns into registers."""
+    """Room for two elements of each field on the stack, which LLVM turns into registers."""
 
     def generate(context, builder, signature, args):
         rooms = [cgutils.alloca_once(builder, context.get_value_type(f.dtype), 2) for f in fields]

@@ -43,12 +43,19 @@ class SequentialTask(Task):
     def runs_compiled(self) -> bool:
         return self.compiled and isinstance(unwrap(self.trainer.optimizers[0]), RuleOptimizer)
 
+    @property
+    def _longest_span(self) -> int:
+        if not self.runs_compiled:
+            return _STEPS_ONE_BY_ONE
+        return max(_VALUES_PER_CHUNK // self.values_per_step, 1)
+
     def span_end(self, start: int) -> int:
-        most = (
-            _VALUES_PER_CHUNK // self.values_per_step if self.runs_compiled else _STEPS_ONE_BY_ONE
-        )
         later = bisect_right(self._marks, start)
-        return min([start + max(most, 1), *self._marks[later : later + 1]])
+        return min([start + self._longest_span, *self._marks[later : later + 1]])
+
+    def batch_end(self, start: int) -> int:
+        # Early rows lie close together, so a decade of them shares a batch.
+        return min(start + self._longest_span, max(10 * start, 1))
 
     def logs_at(self, step: int) -> bool:
         return step > 0 and self._marks[bisect_right(self._marks, step) - 1] == step

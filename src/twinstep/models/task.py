@@ -38,14 +38,19 @@ class Task(pl.LightningModule):
         self.make_optimizer = optimizer
         self.steps = whole("steps", steps)
         self.iteration = 0
+        self.within_batch: Callable[[], None] = lambda: None  # after each span but a batch's last
 
     def advance(self, start: int, stop: int) -> None:
         """Take the steps after `start`, up to `stop`."""
         raise NotImplementedError
 
     def span_end(self, start: int) -> int:
-        """Where the batch that begins at `start` ends, at the latest."""
+        """Where the call of `advance` that begins at `start` ends, at the latest."""
         return start + 1
+
+    def batch_end(self, start: int) -> int:
+        """Where the batch ends. Signals and checkpoints get their turn between batches."""
+        return self.span_end(start)
 
     def logs_at(self, step: int) -> bool:
         """Whether `step` has a row, in a run that goes on past it."""
@@ -89,8 +94,13 @@ class Task(pl.LightningModule):
         self.trainer.should_stop = self.iteration >= self.steps
 
     def training_step(self, span: tuple[int, int]) -> None:
-        self.advance(*span)
-        self.iteration = span[1]
+        while True:
+            stop = min(self.span_end(self.iteration), span[1])
+            self.advance(self.iteration, stop)
+            self.iteration = stop
+            if stop == span[1]:
+                break
+            self.within_batch()
         self.trainer.should_stop = self.iteration >= self.steps
 
     def transfer_batch_to_device(
@@ -115,7 +125,7 @@ class _Spans:
     def __iter__(self) -> Iterator[tuple[int, int]]:
         start = self._task.iteration
         while start < self._task.steps:
-            stop = min(self._task.span_end(start), self._task.steps)
+            stop = min(self._task.batch_end(start), self._task.steps)
             yield start, stop
             start = stop
 

@@ -1,4 +1,4 @@
-"""A gradient computation as one graph, for GPUs, where launching its many kernels rules the time."""
+"""Gradients as one graph, for GPUs, where launching their many kernels rules the time."""
 
 from collections.abc import Callable
 

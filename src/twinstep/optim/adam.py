@@ -66,8 +66,8 @@ class ExtraAdam(_AdamLike):
 class AlternatingAdam(_AdamLike):
     """The players take turns: `critic_steps` Adam steps of the critic, then one of the generator.
 
-    It takes two parameter groups, the generator's first. `step` needs a closure, and calls it before
-    each turn. Meanwhile `moving` is the index of the group whose gradients are wanted.
+    It takes two parameter groups, the generator's first. `step` calls its closure before each
+    turn. Meanwhile `moving` is the index of the group whose gradients are wanted.
     """
 
     method = rules.ADAM

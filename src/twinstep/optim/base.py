@@ -118,8 +118,8 @@ class RuleOptimizer(torch.optim.Optimizer):
         # Lightning passes a closure that does nothing when the caller gave none.
         if loss is None and self.gradients_per_step > 1:
             raise ValueError(
-                f"{type(self).__name__} takes several gradients a step, so step() needs a closure that "
-                "clears the gradients, computes the loss, calls backward() and returns the loss"
+                f"{type(self).__name__} takes several gradients a step, so step() needs a closure "
+                "that clears the gradients, computes the loss, calls backward() and returns it"
             )
         return loss
 

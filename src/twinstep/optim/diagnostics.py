@@ -13,8 +13,8 @@ DIAGNOSTICS = ("step_size", "max_binds")
 def diagnose(optimizer: torch.optim.Optimizer, replicas: int = 1) -> dict[str, Tensor]:
     """For each replica, which is the parameters' first dimension if there are several:
 
-    `step_size` is the median over the weights of the rate after adaptive scaling. `max_binds` is the
-    share of weights whose running maximum is above their second moment, and so sets that rate.
+    `step_size` is the median over the weights of the rate after adaptive scaling. `max_binds` is
+    the share of weights whose running maximum is above their second moment, and so sets that rate.
     """
     inner = unwrap(optimizer)
     if not isinstance(inner, RuleOptimizer):

@@ -34,8 +34,8 @@ def _scalar_maximum(a, b):  # type: ignore[no-untyped-def]
 
 @intrinsic
 def _mostly_first(typing, a, b):  # type: ignore[no-untyped-def]
-    """The larger one, with a hint that it is `a`: a running maximum seldom moves. A loop that is not
-    vectorised then need not wait for `b` before it goes on."""
+    """The larger one, with a hint that it is `a`: a running maximum seldom moves. A loop that is
+    not vectorised then need not wait for `b` before it goes on."""
 
     def generate(context, builder, signature, args):  # type: ignore[no-untyped-def]
         larger = builder.select(builder.fcmp_ordered(">=", *args), *args)

@@ -120,8 +120,8 @@ def _curves(task: str, title: str, ranked: list[Entry]) -> Plot:
     timed = all(entry.seconds_per_step is not None for entry in ranked)
     panels = [f"{objective} by work", *[f"{objective} by time"] * timed, *_EXPLAINING.values()]
     caption = (
-        "Geometric means over the fresh seeds, with 95% intervals; the binding share is a plain mean. "
-        "The step size is the median over the weights, after adaptive scaling."
+        "Geometric means over the fresh seeds, with 95% intervals; the binding share is a plain "
+        "mean. The step size is the median over the weights, after adaptive scaling."
     )
     plot = Plot(f"contest-{task}-curves", title, caption, panels, height=3.0)
     logarithmic = "log" if task in ("game", "bilinear") else "linear"
