@@ -52,7 +52,7 @@ def comparison(view: View, entity: str, project: str) -> spaces.Workspace:
         grids = panels.MediaBrowser(title="Samples", media_keys=["samples"], num_columns=4)
         sections.append(spaces.Section(name="Samples", panels=[grids], is_open=True))
     runs = spaces.RunsetSettings(
-        filters=[spaces.Config("experiment").isin(view.experiments)],
+        filters=spaces.And(spaces.Config("experiment").isin(view.experiments)),
         groupby=[spaces.Config(key) for key in view.by],
     )
     return spaces.Workspace(entity, project, view.name, sections, runset_settings=runs)
@@ -65,7 +65,7 @@ def report(entity: str, project: str) -> spaces.Workspace:
         spaces.Section(name="Claims", panels=[table], is_open=True),
         spaces.Section(name="Figures", panels=figures, is_open=True),
     ]
-    runs = spaces.RunsetSettings(filters=[spaces.Metric("JobType") == "report"])
+    runs = spaces.RunsetSettings(filters=spaces.And(spaces.Metric("JobType") == "report"))
     return spaces.Workspace(entity, project, "Claims", sections, runset_settings=runs)
 
 

@@ -64,7 +64,7 @@ def test_a_views_keys_are_logged(view, no_downloads):
     curves, media = keys_of(workspace)
     assert set(view.experiments) <= {*plan.PRESETS, *plan.GAN_PRESETS, *plan.PROFILES.values()}
     job = plan.preset_jobs(view.experiments[0], ["steps=3", *TINY.split() * view.images])[0]
-    workers.train(job.settings, Path("run"))
+    workers.train(job.settings, Path("run").resolve())
     assert len(curves) > 1 and logged("run", curves) == curves
     for key in media:
         assert list(Path("run").glob(f"wandb/offline-run-*/files/media/images/{key}_*.png"))

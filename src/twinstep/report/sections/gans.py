@@ -143,13 +143,14 @@ def _figures(size: _Size, runs: Runs) -> Iterator[Plot]:
 
 
 for _size in _SIZES:
+    _profile = "" if _size.name == "digits" else f" (profile {_size.name})"
     SECTION.claim(
-        "ADAM³, Figure 2",
+        f"ADAM³, Figure 2{_profile}",
         f"ADAM³ scores above OAdagrad at every stage, at the paper's rate ({_size.title}).",
         "its mean score is higher at every scored step",
     )(partial(_ahead, _size, False))
     SECTION.claim(
-        "ADAM³, Figure 2, read broadly",
+        f"ADAM³, Figure 2, read broadly{_profile}",
         f"It still does with each method at the best of the rates run ({_size.title}).",
         "its mean score is higher at every scored step",
     )(partial(_ahead, _size, True))

@@ -158,7 +158,7 @@ def envelopes(runs: Runs) -> Iterator[Plot]:
         "V under Theorem 4.2's envelope",
         "ϑ starts far away: from ϑ₀ = θ₀, V would begin below K and the theorem would promise no "
         "fall at all. The envelope is the lowest over α of K + (1−α)ᵏ(V − K). Only the noise's "
-        "mean and variance enter E[V], so heavy tails show in the band alone.",
+        "mean and variance enter E[V], so heavy tails do not change it.",
         panels,
     )
     for axes, (group, bound) in zip(plot.axes, bounds.items(), strict=True):
