@@ -35,14 +35,14 @@ def log(tmp_path_factory):
 
 
 def predictions(folder):
-    return pd.read_csv(folder / "predictions.csv", float_precision="round_trip").prediction
+    return pd.read_csv(folder / "predictions.csv", engine="pyarrow").prediction
 
 
 @pytest.mark.parametrize(
     ("name", "estimator"), [("ht", None), ("nlms", NLMSRegressor()), ("rls", RLSRegressor())]
 )
 def test_it_is_the_estimator_compiled_or_not(log, tmp_path, name, estimator):
-    frame = pd.read_csv(log, float_precision="round_trip")
+    frame = pd.read_csv(log, engine="pyarrow")
     model = ARXRegressor(2, 2, estimator=estimator, skip_missing=True)
     expected = model.filter(frame.u, frame.y)
     fast = run(tmp_path / "fast", ARX, f"data.path={log} optimizer={name}")
@@ -129,3 +129,12 @@ def test_the_example_prints_its_rivals(tmp_path):
 def test_mistakes(log, tmp_path, options, message):
     result = train(f"data=file data.path={log} hydra.run.dir={tmp_path}", QUIET, options)
     assert result.code and message in result.err
+
+
+def test_rls_on_the_synthetic_stream_is_the_same_compiled_or_not(tmp_path):
+    fast, slow = (
+        summary(run(tmp_path / flag, f"optimizer=rls steps=200 model.compiled={flag}"))
+        for flag in ("true", "false")
+    )
+    assert fast["param_error"] < 0.05
+    assert slow["coefficients"] == pytest.approx(fast["coefficients"], rel=1e-8)
