@@ -103,7 +103,7 @@ def test_a_tuner_without_its_normaliser_fails(monkeypatch):
 
 def test_a_v_above_the_bounds_fails_without_diverging():
     run_preset("envelope", "runs", "steps=1000 optimizer.lr=0.046 data.noise=gaussian")
-    table = Path("runs/envelope/lr-0.046_noise-gaussian/replicas.csv")
+    table = Path("runs/envelope/lr-0.046_noise-gaussian/metrics.csv")
     rows = read_csv(table)
     rows[-1] |= {"lyapunov": 1e14, "expected_lyapunov": 1e14}
     table.write_text(

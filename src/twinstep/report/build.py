@@ -12,7 +12,7 @@ import matplotlib
 import numpy as np
 
 from twinstep.report import sweeps
-from twinstep.report.groups import Group, NotRun, Runs
+from twinstep.report.groups import NotRun, Runs
 from twinstep.report.plots import STYLE, Plot
 from twinstep.report.section import Claim, Section, Table
 from twinstep.report.sections import SECTIONS
@@ -87,8 +87,11 @@ def build(runs: Runs, out: Path, sections: Sequence[Section] = SECTIONS) -> Repo
         for exhibit in section.exhibits:
             with _drawing(report, part):
                 _keep(report, part, exhibit(runs))
-    drawn: set[Group] = {group for plot in report.plots for group in plot.groups}
-    part = Part("Runs", "Runs that no section above draws are overlaid here, by what differs.")
+    # A user's own sweep keeps its overlay, even where a section has drawn one of its metrics.
+    drawn = {g for plot in report.plots for g in plot.groups if g.settings.get("experiment")}
+    part = Part(
+        "Runs", "Curves that are not in a section above are overlaid here, by what differs."
+    )
     report.parts.append(part)
     with _drawing(report, part):
         _keep(report, part, sweeps.overlays(runs, drawn))

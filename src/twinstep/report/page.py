@@ -47,7 +47,7 @@ def write_page(report: Report) -> Path:
 def tally(report: Report) -> str:
     counts = Counter(verdict.verdict for verdict in report.verdicts)
     holds, fails, not_run = (counts[verdict] for verdict in VERDICTS)
-    return f"Of {counts.total()} claims: {holds} hold, {fails} fail, {not_run} not run."
+    return f"Of {counts.total()} claims: {holds} held, {fails} failed, {not_run} not run."
 
 
 def as_text(report: Report) -> str:

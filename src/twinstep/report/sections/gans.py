@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -102,9 +103,10 @@ def _figures(size: _Size, runs: Runs) -> Iterator[Plot]:
         [size.title[0].upper() + size.title[1:]],
     )
     (axes,) = plot.axes
+    markers = cycle("s^vDPX")
     for group in groups:
         paper = group["optimizer.lr"] == _PAPER_LR
-        style = {"ls": "-" if paper else "--", "marker": "o" if paper else "s", "ms": 3.5}
+        style = {"ls": "-" if paper else "--", "marker": "o" if paper else next(markers), "ms": 4}
         colour = _METHODS[group["optimizer.name"]][1]
         plot.metric(axes, _label(group), group, size.score, color=colour, **style)
     alike = [r for r in runs.real_scores if r["protocol"].items() <= first.settings.items()][:1]
@@ -114,6 +116,9 @@ def _figures(size: _Size, runs: Runs) -> Iterator[Plot]:
         plot.line(axes, label, [0, first["steps"]], score, color=BLACK, ls=":")
     axes.set(xlabel="Iteration", ylabel="Digit score" if digits else "Inception Score")
     axes.set_xlim(left=0)
+    if not digits:  # or the real images' score would flatten the others
+        axes.set_yscale("log")
+        axes.set_yticks(ticks := [1, 1.5, 2, 3, 5, 7, 10], list(map(str, ticks)))
     axes.set_ylim(bottom=1)
     plot.legend(3)
     yield plot
@@ -125,15 +130,15 @@ def _figures(size: _Size, runs: Runs) -> Iterator[Plot]:
     if grids:
         if alike and alike[0]["grid"].is_file():
             grids["Real images"] = alike[0]["grid"]
-        columns = 2 if len(grids) in (2, 4) else 3
+        columns = len(grids) if len(grids) <= 4 else 3
         plot = Plot(
             f"figure3-{size.name}",
             f"Figure 3: {size.title}",
             "Each method's last samples, from its first seed. They are not picked.",
             list(grids),
             columns=columns,
-            width=8,
-            height=8 / columns + 0.2,
+            width=9,
+            height=9 / columns + 0.2,
         )
         for axes, path in zip(plot.axes, grids.values(), strict=True):
             with Image.open(path) as image:
