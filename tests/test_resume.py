@@ -140,6 +140,7 @@ def test_runs_stored_by_earlier_releases_go_on(name, tmp_path):
     folder = shutil.copytree(ROOT / "tests" / "stored" / name, tmp_path / name)
     rows = (folder / "metrics.csv").read_text()
     expected = yaml.safe_load((folder / "expected.json").read_text())
-    assert train(f"resume={folder} steps={expected['steps']}").code == 0
+    table = f"data.path={ROOT / 'examples' / 'sunspots.csv'}" * name.endswith("file")
+    assert train(f"resume={folder} steps={expected['steps']}", table).code == 0
     assert {key: summary(folder)[key] for key in expected} == pytest.approx(expected, rel=1e-3)
     assert (folder / "metrics.csv").read_text().startswith(rows[: rows.rindex("\n", 0, -1)])

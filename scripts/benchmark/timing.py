@@ -22,7 +22,7 @@ Contender = Callable[[], float | None]
 
 class Timing(NamedTuple):
     best: float
-    first: float  # includes compiling, or loading what was compiled
+    first: float | None  # includes compiling, or loading what was compiled
 
 
 class Row(NamedTuple):
