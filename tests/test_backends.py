@@ -1,5 +1,7 @@
 """Every back end against the plain transcriptions, in float64."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -22,7 +24,7 @@ def reference(name, start, grad):
 @pytest.mark.parametrize("backend", ["fused", "threaded", "tensors"])
 def test_step(name, backend, request):
     if backend == "threaded":
-        request.addfinalizer(lambda n=torch.get_num_threads(): torch.set_num_threads(n))
+        request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
         torch.set_num_threads(2)
     rng = np.random.default_rng(0)
     size = 40_001 if backend == "threaded" else 37

@@ -27,6 +27,7 @@ def random_weights(path: Path) -> None:
     for layer in network.modules():
         if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
             torch.nn.init.kaiming_normal_(layer.weight)
+    network.fc.weight.data *= 20  # or every image gets the same classes, and any score is 1
     torch.save(network.state_dict(), path)
 
 

@@ -52,12 +52,17 @@ def rivals(width: int) -> Iterator[Row]:
         cooper.step()
 
     rounds = min(200, 2 * 10**8 // count)
-    mine, torchs, _ = race(ours.step, fused.step, same.step, rounds=rounds)
+    # Each steps back to back, so that each has the cache to itself.
+    calls = ours.step, fused.step, same.step, both_halves
+    mine, torchs, _, halves = (race(call, rounds=rounds)[0] for call in calls)
     torch.testing.assert_close(*(o.param_groups[0]["params"] for o in (same, fused)))
-    (halves,) = race(both_halves, rounds=rounds // 2)
     work = f"`Adam3.step`, {count / 1e6:.1f}M parameters"
     yield versus(work, mine, "Cooper `ExtraAdam` half-step", Timing(halves.best / 2, 0), 4)
     yield versus(work, mine, "torch fused AMSGrad", torchs, 1 / 1.2)._replace(first=None)
+    if count < 10**6:
+        mine, halves = race(ours.step, both_halves, rounds=rounds)
+        row = versus("The same, cache cold", mine, "Cooper", Timing(halves.best / 2, 0), None)
+        yield row._replace(first=None)
 
 
 def rows() -> Iterator[Row]:

@@ -94,4 +94,4 @@ def _compose(overrides: list[str], hydra: bool = False) -> DictConfig:
         with initialize_config_dir(str(train.CONF), version_base="1.3"):
             return compose("train", overrides, return_hydra_config=hydra)
     except (HydraException, OmegaConfBaseException) as error:
-        raise ValueError(train._explain(error)) from error
+        raise ValueError(train.explain(error)) from error

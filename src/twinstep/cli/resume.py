@@ -1,10 +1,9 @@
 """Which settings a resumed run takes, and which it may not change."""
 
 import copy
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
-from twinstep.runs.folder import Settings
+from twinstep.runs.folder import Settings, leaves
 
 GROUPS = ("model", "data", "optimizer", "trainer")
 
@@ -44,7 +43,7 @@ def merge(stored: Settings, composed: Settings, typed_keys: Iterable[str]) -> Se
 
 
 def refuse_contradictions(stored: Settings, wanted: Settings) -> None:
-    before, after = dict(_leaves(stored)), dict(_leaves(wanted))
+    before, after = dict(leaves(stored)), dict(leaves(wanted))
     changed = [
         key
         for key in before | after
@@ -59,11 +58,3 @@ def refuse_contradictions(stored: Settings, wanted: Settings) -> None:
             for key in names or changed
         )
         raise ValueError(f"cannot resume with {', '.join(told)}. Start a new run to change that.")
-
-
-def _leaves(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

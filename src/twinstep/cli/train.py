@@ -39,7 +39,7 @@ def main() -> None:
             sys.argv[1:] = _with_stored_choices(sys.argv[1:])
             hydra.main(str(CONF), "train", version_base="1.3")(_job)()
         except (HydraException, OmegaConfBaseException) as error:
-            raise ValueError(_explain(error)) from error
+            raise ValueError(explain(error)) from error
 
 
 def _with_stored_choices(arguments: list[str]) -> list[str]:
@@ -60,7 +60,7 @@ def _with_stored_choices(arguments: list[str]) -> list[str]:
     return [*arguments[:place], *added, *arguments[place:]]
 
 
-def _explain(error: Exception) -> str:
+def explain(error: Exception) -> str:
     """Hydra's message, without its advice to add a misspelt key with `+`."""
     text = str(error).strip()
     if isinstance(error, MissingConfigException) and error.options:

@@ -1,4 +1,4 @@
-"""Models whose steps are too small for Lightning: a batch is a chunk of the stream."""
+"""Models whose steps are too small for Lightning: a batch is some chunks of the stream."""
 
 import math
 from bisect import bisect_right
@@ -11,8 +11,9 @@ from twinstep.models.task import Diverged, OptimizerFactory, Task
 from twinstep.optim import RuleOptimizer
 from twinstep.optim.lookahead import unwrap
 
-_VALUES_PER_CHUNK = 2**21  # of data; a chunk then outlasts Lightning's overhead many times over
-_STEPS_ONE_BY_ONE = 500  # a batch, so that signals and the progress bar get their turn
+_VALUES_PER_CHUNK = 2**21  # of data
+_STEPS_ONE_BY_ONE = 100  # a chunk
+_CHUNKS_PER_BATCH = 6  # enough to hide Lightning's overhead; signals wait for a batch's end
 _MOST_STEPS = 10**15
 
 
@@ -55,7 +56,7 @@ class SequentialTask(Task):
 
     def batch_end(self, start: int) -> int:
         # Early rows lie close together, so a decade of them shares a batch.
-        return min(start + self._longest_span, max(10 * start, 1))
+        return min(start + _CHUNKS_PER_BATCH * self._longest_span, max(10 * start, 1))
 
     def logs_at(self, step: int) -> bool:
         return step > 0 and self._marks[bisect_right(self._marks, step) - 1] == step

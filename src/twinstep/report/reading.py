@@ -3,14 +3,14 @@
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from twinstep.runs.folder import RunFolder, Settings
+from twinstep.runs.folder import RunFolder, Settings, leaves
 
 REAL_SCORES = "real-scores.json"  # the real images' scores, and the protocol that gave them
 
@@ -88,7 +88,7 @@ def read(path: Path, name: str) -> Run:
     run = Run(RunFolder(path), name)
     source = run.folder.config
     try:
-        run.settings = dict(_leaves(run.folder.read_settings()))
+        run.settings = dict(leaves(run.folder.read_settings()))
         source = run.folder.summary
         summary = run.folder.read_summary()
         if summary and not (summary["status"] in _ENDINGS and isinstance(summary["steps"], int)):
@@ -123,11 +123,3 @@ def _table(path: Path) -> pd.DataFrame:
     if "replica" not in numbers:
         numbers["replica"] = 0
     return numbers.astype(float).pivot(index="step", columns="replica")
-
-
-def _leaves(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

@@ -12,7 +12,7 @@ from twinstep.runs.tracking import Tracker, TrackingOptions
 
 def record(report: Report, options: TrackingOptions) -> str:
     """Log the report, and return how to see it."""
-    tracker = Tracker(options, report.out.resolve(), {}, "report")
+    tracker = Tracker(options, report.out, {}, "report")
     rows = [list(verdict) for verdict in report.verdicts]
     values: dict[str, Any] = {"claims": wandb.Table(columns=list(Verdict._fields), data=rows)}
     for plot in report.plots:

@@ -17,6 +17,15 @@ FORMAT_VERSION = 1  # of run folders and checkpoints
 Settings = dict[str, Any]
 
 
+def leaves(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value under its dotted key."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
 def check_format(stored: Any, source: Path) -> None:
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if not isinstance(version, int):

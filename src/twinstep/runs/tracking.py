@@ -37,6 +37,7 @@ class Tracker:
 
     def __init__(self, options: TrackingOptions, folder: Path, config: Settings, kind: str) -> None:
         self._run: Any = None
+        folder = folder.resolve()  # wandb's service outlives a change of working folder
         self.hint = ""  # how to see the record
         if options.mode == "disabled":
             return
