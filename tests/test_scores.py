@@ -80,6 +80,15 @@ def test_torchvisions_weights_equal_the_stock_network(tmp_path):
     torch.testing.assert_close(ours(images(2))[1], expected, rtol=0, atol=1e-3)
 
 
+@pytest.mark.parametrize("size", [40, 128])
+def test_other_sizes_and_half_precision(tf_weights, tmp_path, size):
+    ours, large = Inception(str(tf_weights), tmp_path), F.interpolate(images(1), size)
+    (expected,) = FeatureExtractorInceptionV3("theirs", ["2048"], str(tf_weights))(large)
+    assert (ours(large)[0] - expected).norm() < 1e-4 * expected.norm()
+    with torch.autocast("cpu"):
+        assert (ours(large)[0] - expected).norm() < 3e-2 * expected.norm()
+
+
 def test_scores_equal_torch_fidelitys_formulas():
     digits = Digits(0)
     scorer = Scorer(ScoreOptions(samples=900, splits=1, metrics=("score", "fid", "kid")), digits)

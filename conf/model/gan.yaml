@@ -18,4 +18,4 @@ eval:
   weights: tf2015 # tf2015, torchvision or a file
   metrics: [score] # any of score, fid, kid
   iterate: z # z, x or average
-  half: false # on CUDA, run the classifier in float16
+  half: false # run the classifier in 16 bits

@@ -64,7 +64,8 @@ def scoring(path: Path, count: int, device: torch.device, half: bool, target: fl
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         random_weights(path := Path(folder) / "weights.pth")
-        yield scoring(path, 32, torch.device("cpu"), False, 1.5)
+        for half in False, True:
+            yield scoring(path, 32, torch.device("cpu"), half, 1.5)
         if torch.cuda.is_available():
             for half in False, True:
                 yield scoring(path, 5120, torch.device("cuda"), half, 3)

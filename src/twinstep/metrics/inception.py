@@ -3,6 +3,7 @@
 import hashlib
 import io
 import pickle
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from torch_fidelity.feature_extractor_inceptionv3 import (
     URL_INCEPTION_V3,
     FeatureExtractorInceptionV3,
 )
+from torch_fidelity.interpolate_compat_tensorflow import interpolate_bilinear_2d_like_tensorflow1x
 from torchvision.models import Inception3
 
 from twinstep.metrics.classifier import Classifier
@@ -25,15 +27,16 @@ State = dict[str, Tensor]
 
 _HUB_MODEL = "timm/inception_v3.tv_in1k"
 _TF_CLASSES = 1008
+_SIDE = 299
 
 
 class Inception(Classifier):
-    """BatchNorm is folded into the convolutions, and maps are channels-last."""
+    """BatchNorm is folded into the convolutions, maps are channels-last, and images are enlarged
+    by two matrix products."""
 
     prefix = ""
     score_name = "inception_score"
     num_features = 2048
-    network: Any
 
     def __init__(self, weights: str, root: Path) -> None:
         """`weights` is "tf2015", "torchvision" or a file with either; `root` holds downloads."""
@@ -42,25 +45,39 @@ class Inception(Classifier):
         try:
             with torch.random.fork_rng(devices=[]):
                 self._is_tf = len(state["fc.weight"]) == _TF_CLASSES
-                self.network = _tf_network(state) if self._is_tf else _torchvision_network(state)
+                network = _tf_network(state) if self._is_tf else _torchvision_network(state)
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise ValueError(
                 f"eval.weights: {weights} does not hold Inception-v3's weights"
             ) from error
-        self.head: nn.Linear = self.network.fc
-        self.network.fc = nn.Identity()
-        for block in list(self.network.eval().modules()):
+        *layers, self.head = list[Any](network.eval().children())
+        self.body = nn.Sequential(*layers, nn.Flatten())
+        for block in list(self.body.modules()):
             if isinstance(norm := getattr(block, "bn", None), nn.BatchNorm2d):
                 block.conv, block.bn = fuse_conv_bn_eval(block.conv, norm), nn.Identity()
         self.requires_grad_(False).to(memory_format=torch.channels_last).eval()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        images = images.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
-        if self._is_tf:  # the published protocol leaves out the last bias
-            (features,) = self.network(images)
-            return features, F.linear(features, self.head.weight)
-        features = self.network(F.interpolate(images / 127.5 - 1, 299, mode="bilinear"))
-        return features, self.head(features)
+        count, size = len(images), images.shape[-1]
+        enlarge = _enlarging(size, self._is_tf, images.device)
+        scaled = images.expand(-1, 3, -1, -1) / (128 if self._is_tf else 127.5) - 1
+        rows = (scaled @ enlarge.T).permute(0, 2, 3, 1).reshape(count, size, -1)
+        features = self.body((enlarge @ rows).view(count, _SIDE, _SIDE, 3).permute(0, 3, 1, 2))
+        # The published protocol leaves out the last bias.
+        bias = None if self._is_tf else self.head.bias
+        return features, F.linear(features, self.head.weight, bias)
+
+
+@cache
+def _enlarging(size: int, is_tf: bool, device: torch.device) -> Tensor:
+    """The matrix of that network's own bilinear interpolation, along one side."""
+    resize = (
+        interpolate_bilinear_2d_like_tensorflow1x
+        if is_tf
+        else partial(F.interpolate, mode="bilinear")
+    )
+    matrix: Tensor = resize(torch.eye(size)[None, None], size=(_SIDE, size), align_corners=False)
+    return matrix[0, 0].to(device)
 
 
 def _tf_network(state: State) -> nn.Module:

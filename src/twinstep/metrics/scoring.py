@@ -31,7 +31,7 @@ class ScoreOptions:
         weights: "tf2015", "torchvision" or a file. Digits have a classifier of their own.
         metrics: Any of "score", "fid" and "kid".
         iterate: The generator to judge: its weights "z", ADAM³'s "x", or the "average".
-        half: On CUDA, run the classifier in float16.
+        half: Run the classifier in 16 bits: float16 on CUDA, bfloat16 on a CPU.
     """
 
     every: int = 2000
@@ -124,7 +124,7 @@ class Scorer:
             poll()
             if start < last:
                 images = source(start, min(start + batch, last)).to(device)
-                with torch.autocast(device.type, enabled=self._options.half and images.is_cuda):
+                with torch.autocast(device.type, enabled=self._options.half):
                     parts.append(self.classifier(images))
         features, logits = (torch.cat(part).double() for part in zip(*parts, strict=True))
         return features, logits
