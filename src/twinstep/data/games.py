@@ -41,7 +41,7 @@ class QuadraticGame:
     @property
     def equilibrium(self) -> Array:
         a, k = self.shape
-        return -self.mean / (4 * a * a + k * k) * np.array([2 * a - k, 2 * a + k])
+        return np.asarray(-self.mean / (4 * a * a + k * k) * np.array([2 * a - k, 2 * a + k]))
 
     def payoff(self, theta: Value, alpha: Value, s: Value) -> Value:
         a, k = self.shape

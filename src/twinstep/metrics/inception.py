@@ -52,7 +52,7 @@ class Inception(Classifier):
             ) from error
         *layers, self.head = list[Any](network.eval().children())
         self.body = nn.Sequential(*layers, nn.Flatten())
-        for block in list(self.body.modules()):
+        for block in list[Any](self.body.modules()):
             if isinstance(norm := getattr(block, "bn", None), nn.BatchNorm2d):
                 block.conv, block.bn = fuse_conv_bn_eval(block.conv, norm), nn.Identity()
         self.requires_grad_(False).to(memory_format=torch.channels_last).eval()
@@ -118,7 +118,7 @@ def _fetch(weights: str, root: Path) -> tuple[State, str]:
 
 
 def _download_tf2015(root: Path) -> Path:
-    path = root / URL_INCEPTION_V3.rpartition("/")[2]
+    path: Path = root / URL_INCEPTION_V3.rpartition("/")[2]
     if not path.exists():
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(root / "inception.lock"):
