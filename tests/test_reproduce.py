@@ -44,7 +44,7 @@ def test_the_profiles_have_the_papers_settings(monkeypatch):
         rates = [(s["optimizer"]["name"], s["optimizer"]["lr"]) for s in jobs]
         assert rates == [("adam3", 5e-4), ("oadagrad", 1e-2), ("oadagrad", 5e-4)]
         assert {(s["model"]["width"], s["steps"], s["eval"]["samples"]) for s in jobs} == {sizes}
-        assert {s["data"]["root"] for s in jobs} == {"here"}
+        assert {s["data"]["root"] for s in jobs} == {str(Path("here").absolute())}
 
 
 @pytest.mark.parametrize(
