@@ -33,7 +33,7 @@ def call(entry, *arguments):
     out, err, code = io.StringIO(), io.StringIO(), 0
     with (
         mock.patch("sys.argv", ["command", *words]),
-        mock.patch("logging.config.dictConfig"),  # Hydra's call would close pytest's streams
+        mock.patch("logging.shutdown"),  # Hydra's logging set-up would close pytest's streams
         redirect_stdout(out),
         redirect_stderr(err),
     ):
