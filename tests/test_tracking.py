@@ -44,7 +44,7 @@ def test_curves_carry_on_after_a_resume(tmp_path):
     train(f"steps=10 hydra.run.dir={folder}")
     train(f"resume={folder} steps=30")
     parts = records(folder)
-    assert len(parts) == 2 and len({part.name.rpartition("-")[2] for part in parts}) == 1
+    assert len(parts) == 2 and len({part.name.split("-")[3] for part in parts}) == 1
     rows = [row for part in parts for row in history(part, "step", "error")["rows"]]
     written = pd.read_csv(folder / "metrics.csv")
     assert [row["step"] for row in rows] == written.step.tolist()

@@ -139,8 +139,12 @@ def test_bf16_stays_near_float32_with_a_two_gradient_method(tmp_path):
         run(tmp_path / "a", common, "trainer.precision=bf16-mixed"),
         run(tmp_path / "b", common),
     )
-    assert summary(low)["critic_loss"] == pytest.approx(summary(full)["critic_loss"], rel=0.05)
-    assert summary(low)["critic_loss"] != summary(full)["critic_loss"]
+    # The critic's loss is the small difference of two terms, so each term is compared.
+    low, full = (
+        [s["critic_loss"] - s["penalty"], s["penalty"], s["generator_loss"], s["field_norm"]]
+        for s in map(summary, (low, full))
+    )
+    assert low == pytest.approx(full, rel=0.05) and low != full
 
 
 def test_watching_a_gan_changes_nothing(tmp_path):
