@@ -156,7 +156,7 @@ def gan(name, lr, scores, status="finished", **changes):
     settings = dict(
         data__name="cifar10", model__name="gan", model__width=32, optimizer__name=name,
         optimizer__lr=lr, steps=6000, eval__samples=1000, eval__splits=1, eval__iterate="z",
-        eval__weights="torchvision", eval__metrics=["score"],
+        eval__weights="torchvision", eval__metrics=["score"], data__batch_size=64,
     )  # fmt: skip
     columns = {"step": [3000, 6000][: len(scores)], "inception_score": scores}
     write_run(f"runs/{name}-{lr}", columns, status, **settings | changes)
@@ -179,6 +179,15 @@ def test_the_gans_verdicts_follow_the_scores(ours, tuned, wanted):
     gan("oadagrad", 1e-2, *tuned)
     found = [verdict.verdict for verdict in verdicts("runs", [gans.SECTION]).values()]
     assert found == ["not run"] * 2 + wanted + ["not run"] * 2
+
+
+def test_runs_of_another_batch_size_such_as_the_contests_decide_nothing():
+    gan("adam3", 5e-4, [2.0, 3.0])
+    gan("oadagrad", 5e-4, [1.5, 1.8])
+    for name, lr in ("adam3", 1e-3), ("oadagrad", 1e-3), ("oadagrad", 1e-2):
+        gan(name, lr, [2.0, 2.0], data__batch_size=32)
+    found = [verdict.verdict for verdict in verdicts("runs", [gans.SECTION]).values()]
+    assert found[2:4] == ["holds", "not run"]
 
 
 def test_scores_under_different_protocols_are_not_compared():

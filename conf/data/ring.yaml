@@ -10,3 +10,12 @@ data:
   modes: 8
   std: 0.05
   batch_size: 128
+
+# From the contest.
+tuned:
+  adam3:
+    lr: 0.03
+  adam:
+    lr: 0.01
+  oadagrad:
+    lr: 0.04

@@ -143,7 +143,7 @@ def _curves(task: str, title: str, ranked: list[Entry]) -> Plot:
                 axes.plot(steps * pace, mean, label=entry.name, color=colour)
                 axes.fill_between(steps * pace, low, high, color=colour, alpha=0.15, lw=0)
             axes.set(xscale=logarithmic, xlabel="gradient evaluations")
-    for axes in plot.axes[:-1]:
+    for axes in plot.axes[(1 + timed) * (task == "ring") : -1]:  # shares stay linear
         axes.set_yscale("log")
     if timed:
         plot.axes[1].set_xlabel("seconds of training")

@@ -28,6 +28,7 @@ _AS_IN_THE_PAPER: Conditions = {
     "optimizer.name": lambda name: name in _METHODS,
     "optimizer.betas": lambda betas: betas in (None, [0.5, 0.9, 0.5]),
     "model.loss": lambda loss: loss in (None, "wgan_gp"),
+    "data.batch_size": 64,
     "eval.iterate": "z",
     "eval.samples": at_least(1),
     "eval.metrics": lambda metrics: "score" in (metrics or ()),
