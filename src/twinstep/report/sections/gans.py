@@ -139,7 +139,7 @@ def _figures(size: _Size, runs: Runs) -> Iterator[Plot]:
             list(grids),
             columns=columns,
             width=9,
-            height=9 / columns + 0.2,
+            height=9 / columns + 0.45,
         )
         for axes, path in zip(plot.axes, grids.values(), strict=True):
             with Image.open(path) as image:
