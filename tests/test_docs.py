@@ -24,6 +24,16 @@ def examples(tmp_path, monkeypatch):
         return importlib.import_module("examples_of_docs")
 
 
+def test_the_readmes_examples():
+    names = {}
+    for example in re.findall(
+        r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S
+    ):
+        exec(example, names)
+    assert names["x"].norm() < 1e-3
+    assert names["model"].coef_ == pytest.approx([50, -0.002], rel=1e-4)
+
+
 def test_the_optimizer_examples_and_the_added_method(examples, tmp_path):
     torch.testing.assert_close(examples.theta.detach(), examples.truth, rtol=0, atol=1e-3)
     folder = run(tmp_path / "run", "data=bilinear optimizer=ogd --config-dir conf")

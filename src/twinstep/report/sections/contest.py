@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.ticker import LogLocator
 from scipy.special import stdtrit
 
 from twinstep.loops.chunk import Array
@@ -143,8 +144,12 @@ def _curves(task: str, title: str, ranked: list[Entry]) -> Plot:
                 axes.plot(steps * pace, mean, label=entry.name, color=colour)
                 axes.fill_between(steps * pace, low, high, color=colour, alpha=0.15, lw=0)
             axes.set(xscale=logarithmic, xlabel="gradient evaluations")
-    for axes in plot.axes[(1 + timed) * (task == "ring") : -1]:  # shares stay linear
+    for axes in plot.axes[:-1]:
         axes.set_yscale("log")
+        low, high = axes.get_ylim()
+        if high < 100 * low:  # powers of ten alone would leave too few labels
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.yaxis.set_major_formatter("{x:g}")
     if timed:
         plot.axes[1].set_xlabel("seconds of training")
     plot.legend(8)
