@@ -205,3 +205,10 @@ def test_the_size_limits(read, limit, monkeypatch):
     monkeypatch.setattr(table, limit, 50)
     with pytest.raises(ValueError, match="limit"):
         read(CLEAN)
+
+
+@pytest.mark.parametrize("form", ["{}-", "({})", "{} V-"])
+def test_an_input_with_signs_spelled_otherwise_is_refused_and_not_left_out(read, form):
+    rows = "".join(f"{form.format(abs(u))},{u + y:.2f},{y}\n" for u, y in VALUES)
+    with pytest.raises(ValueError, match=r"line 2 has .* in column 'u'"):
+        read("u,v,y\n" + rows)

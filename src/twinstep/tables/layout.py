@@ -14,7 +14,8 @@ COMMENT = re.compile(r"\s*[#%](\s|#|$)")
 _SEPARATORS = (";", "\t", "|", ",", WHITESPACE)
 _NUMBER = re.compile(r"[-+−]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
-_QUANTITY = re.compile(r"[-+−(]?[$€£]?\s?\d[\d.,'\s]*([^\d\s:/-][^\d:-]{0,7})?")  # 1 234, 5 V, 7%
+# Such as 1 234, 5 V, 7%, (3) and 3-.
+_QUANTITY = re.compile(r"[-+−(]?[$€£]?\s?\d[\d.,'\s]*([^\d\s:/-][^\d:-]{0,7})?-?")
 
 
 @dataclass(frozen=True)
