@@ -78,3 +78,51 @@ def test_a_linear_critic_gives_the_closed_form_penalty():
     critic = nn.Sequential(nn.Flatten(), nn.Linear(192, 1), nn.Flatten(0)).double()
     _, (_, _, penalty) = wgan_gp(PlainPlayers(generator, critic), *batch, 7.0)
     torch.testing.assert_close(penalty, 7 * (critic[1].weight.norm() - 1) ** 2)
+
+
+def swap(index, layer):
+    return lambda network: network.__setitem__(index, layer)
+
+
+def doubled(_, __, output):
+    return 2 * output
+
+
+EDITS = {
+    "gelu": (1, swap(2, nn.GELU())),
+    "slope": (1, swap(2, nn.LeakyReLU(0.05))),
+    "negative slope": (1, swap(2, nn.LeakyReLU(-0.3))),
+    "spectral norm": (1, lambda critic: nn.utils.parametrizations.spectral_norm(critic[0])),
+    "older spectral norm": (1, lambda critic: nn.utils.spectral_norm(critic[3])),
+    "batch norm": (1, swap(1, nn.BatchNorm2d(4).double())),
+    "no affine": (1, swap(1, nn.InstanceNorm2d(4))),
+    "epsilon": (1, lambda critic: setattr(critic[1], "eps", 0.5)),
+    "reflection": (1, swap(0, nn.Conv2d(3, 4, 4, 2, 1, padding_mode="reflect").double())),
+    "kernel": (1, swap(0, nn.Conv2d(3, 4, 6, 2, 2).double())),
+    "sigmoid": (1, lambda critic: critic.append(nn.Sigmoid())),
+    "hook": (1, lambda critic: critic[4].register_forward_hook(doubled)),
+    "hook on the whole": (1, lambda critic: critic.register_forward_hook(doubled)),
+    "forward": (1, lambda critic: setattr(critic[2], "forward", torch.sin)),
+    "no tanh": (0, swap(-1, nn.Identity())),
+    "generator's hook": (0, lambda generator: generator[-2].register_forward_hook(doubled)),
+    "generator's activation": (0, swap(-3, nn.SiLU())),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_the_fast_path_never_ignores_an_edit(edit):
+    def gradients(networks, fast):
+        fits = fast and FastPlayers.fit(*networks, batch[0])
+        loss, _ = wgan_gp((FastPlayers if fits else PlainPlayers)(*networks), *batch, 10)
+        found = torch.autograd.grad(loss, list(networks.parameters()), materialize_grads=True)
+        return torch.cat([gradient.flatten() for gradient in found])
+
+    (stock, batch), (player, change) = networks_and_batch(3, 16, 4), EDITS[edit]
+    assert FastPlayers.fit(*stock, batch[0])
+    edited, twin = copy.deepcopy(stock), copy.deepcopy(stock)
+    for networks in edited, twin:
+        torch.manual_seed(0)
+        change(networks[player])
+    ours, before = gradients(edited, fast=True), gradients(stock, fast=True)
+    torch.testing.assert_close(ours, gradients(twin, fast=False), rtol=0, atol=1e-9)
+    assert ours.shape != before.shape or not torch.allclose(ours, before)

@@ -65,7 +65,8 @@ class Adversarial(Task):
         """Real samples and latents number `start` to `stop` of the training, on the device."""
         raise NotImplementedError
 
-    def players(self) -> Players:
+    def players(self, real: Tensor) -> Players:
+        """Chosen for each gradient, since a network may be changed while it trains."""
         return PlainPlayers(self.generator, self.critic)
 
     def check_fit(self, ranks: int, device: torch.device) -> None:
@@ -81,7 +82,6 @@ class Adversarial(Task):
         )
 
     def on_fit_start(self) -> None:
-        self._players = self.players()
         self._weights = list(self.generator.parameters()), list(self.critic.parameters())
         self._fields: dict[Mover, Any] = {who: partial(self.field, who) for who in (None, 0, 1)}
         if self.graph:
@@ -126,7 +126,7 @@ class Adversarial(Task):
             weight.requires_grad = False
         torch.clear_autocast_cache()  # a step's later gradients must see the moved weights
         real, latent, mix = batch
-        loss, parts = self.loss(self._players, real, latent, mix, self.penalty * (mover != 0))
+        loss, parts = self.loss(self.players(real), real, latent, mix, self.penalty * (mover != 0))
         gradients = torch.autograd.grad(loss, self._moving(mover), materialize_grads=True)
         for weight in resting:
             weight.requires_grad = True

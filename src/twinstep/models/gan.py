@@ -69,11 +69,10 @@ class GAN(Adversarial):
             torch.cuda.get_device_properties(device).total_memory if cuda else None,
         )
 
-    def players(self) -> Players:
-        plain = self.graph or self.device.type != "cpu" or "mixed" in self.trainer.precision
-        if plain or not self.compiled:
-            return super().players()
-        return FastPlayers(self.generator, self.critic)
+    def players(self, real: Tensor) -> Players:
+        if self.compiled and not self.graph and FastPlayers.fit(self.generator, self.critic, real):
+            return FastPlayers(self.generator, self.critic)
+        return super().players(real)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()

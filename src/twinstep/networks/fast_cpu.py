@@ -4,6 +4,7 @@ Maps are channels-last. Layers that meet a 1×1 map are matrix products. The cri
 written out as a forward computation, so the penalty needs no second-order convolution.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -11,8 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from twinstep.networks.fused_norm import NormAct
+from twinstep.networks.stock import is_stock
 
 _FEW_CHANNELS = 4
+_STAGES = (4, 2, 1), (3, 1, 1)  # the kernel, stride and padding that the code below is written for
 
 
 def _matrix(weight: Tensor) -> Tensor:
@@ -79,6 +82,33 @@ class _FromImage(torch.autograd.Function):
         return by_images, _weight_gradient(images, g, weight, ctx.stride), None
 
 
+def _convolves(layer: Any, kind: type, *shapes: tuple[int, int, int]) -> bool:
+    """Whether `layer` is a dense, square convolution with one of those (kernel, stride, padding)."""
+    if type(layer) is not kind or layer.bias is None:
+        return False
+    rest = layer.dilation, layer.output_padding, layer.groups, layer.padding_mode
+    sides = [tuple((side, side) for side in shape) for shape in shapes]
+    return rest == ((1, 1), (0, 0), 1, "zeros") and (
+        (layer.kernel_size, layer.stride, layer.padding) in sides
+    )
+
+
+def _meets_a_point(layer: Any, kind: type) -> bool:
+    return type(layer) is kind and _convolves(layer, kind, (layer.kernel_size[0], 1, 0))
+
+
+def _is_stage(conv: Any, norm: Any, activation: Any) -> bool:
+    return (
+        _convolves(conv, nn.Conv2d, *_STAGES)
+        and type(norm) is nn.InstanceNorm2d
+        and norm.weight is not None
+        and norm.bias is not None
+        and not norm.track_running_stats
+        and type(activation) is nn.LeakyReLU
+        and activation.negative_slope >= 0  # the kernels read the input's sign off the output
+    )
+
+
 class FastPlayers:
     """Evaluates the networks of `dcgan`, whose weights should be channels-last.
 
@@ -89,7 +119,30 @@ class FastPlayers:
     def __init__(self, generator: nn.Sequential, critic: nn.Sequential) -> None:
         self._first, *self._hidden, self._last, _ = list[Any](generator)
         *body, self._head, _ = list[Any](critic)
-        self._stages = list(zip(body[::3], body[1::3], strict=True))
+        self._stages = list(zip(body[::3], body[1::3], body[2::3], strict=True))
+
+    @staticmethod
+    def fit(generator: nn.Module, critic: nn.Module, samples: Tensor) -> bool:
+        """Whether this class computes just what those networks would, on such samples."""
+        if not (type(generator) is type(critic) is nn.Sequential and samples.is_cpu):
+            return False
+        if torch.is_autocast_enabled("cpu") or not (is_stock(generator) and is_stock(critic)):
+            return False
+        if samples.ndim != 4 or len(generator) < 3 or len(critic) < 5 or len(critic) % 3 != 2:
+            return False
+        first, *_, last, squash = list[Any](generator)
+        *body, head, flatten = list[Any](critic)
+        if not (
+            _meets_a_point(first, nn.ConvTranspose2d)
+            and _convolves(last, nn.ConvTranspose2d, *_STAGES)
+            and type(squash) is nn.Tanh
+            and all(map(_is_stage, body[::3], body[1::3], body[2::3]))
+            and _meets_a_point(head, nn.Conv2d)
+            and type(flatten) is nn.Flatten
+        ):
+            return False
+        side = head.kernel_size[0] * math.prod(conv.stride[0] for conv in body[::3])
+        return head.out_channels == 1 and samples.shape[2:] == (side, side)
 
     def generate(self, latent: Tensor) -> Tensor:
         first, last = self._first, self._last
@@ -105,17 +158,17 @@ class FastPlayers:
     def score_and_slope(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         scores, norms = self._forward(samples.detach())
         g = _as_map(_matrix(self._head.weight).expand(len(samples), -1), self._head.kernel_size)
-        for (conv, _), norm in zip(reversed(self._stages), reversed(norms), strict=True):
+        for (conv, *_), norm in zip(reversed(self._stages), reversed(norms), strict=True):
             g = _transposed(norm.pull(g), conv.weight, conv.stride)
         return scores, g
 
     def _forward(self, images: Tensor) -> tuple[Tensor, list[NormAct]]:
         x, norms = images.contiguous(memory_format=torch.channels_last), []
-        for conv, norm in self._stages:
+        for conv, norm, activation in self._stages:
             if conv.in_channels > _FEW_CHANNELS:
                 h = F.conv2d(x, conv.weight, None, conv.stride, 1)
             else:
                 h = _FromImage.apply(x, conv.weight, conv.stride)
-            norms.append(NormAct(h, norm))
+            norms.append(NormAct(h, norm, activation.negative_slope))
             x = norms[-1].output
         return F.linear(_matrix(x), _matrix(self._head.weight), self._head.bias)[:, 0], norms

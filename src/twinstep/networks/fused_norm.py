@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from twinstep.networks import norm_kernels
-from twinstep.networks.dcgan import LEAK
 from twinstep.optim.threads import use_threads
 
 
@@ -24,9 +23,9 @@ def _map_like(h: Tensor) -> Tensor:
 class NormAct:
     """One use of InstanceNorm and LeakyReLU on the feature map `h`; `output` is the result."""
 
-    def __init__(self, h: Tensor, norm: nn.InstanceNorm2d) -> None:
+    def __init__(self, h: Tensor, norm: nn.InstanceNorm2d, leak: float) -> None:
         self._h, self._gamma = h, norm.weight
-        self._constants = h.new_tensor([norm.eps, LEAK, 1 / (h.shape[2] * h.shape[3]), 1])
+        self._constants = h.new_tensor([norm.eps, leak, 1 / (h.shape[2] * h.shape[3]), 1])
         self._moments = h.new_empty(len(h), 2, h.shape[1])
         self.output: Tensor = _Forward.apply(
             h, norm.weight, norm.bias, self._constants, self._moments

@@ -1,0 +1,30 @@
+"""Telling whether a module still does just what torch's documentation says it does."""
+
+from collections.abc import Collection
+
+from torch import nn
+from torch.nn.modules import module as every_module
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+
+
+def is_stock(network: nn.Module, kinds: Collection[type] | None = None) -> bool:
+    """Whether all of `network` is torch's own layers, of exactly those `kinds` if any are given.
+
+    A subclass, a parametrization, a hook or a replaced `forward` makes a layer something else.
+    """
+    if any(getattr(every_module, f"_global{hooks}") for hooks in _HOOKS):
+        return False
+    for layer in network.modules():
+        kind, own = type(layer), vars(layer)
+        if kinds is not None and kind not in kinds:
+            return False
+        if not kind.__module__.startswith("torch.nn.modules.") or "forward" in own:
+            return False
+        if not kind.forward.__module__.startswith("torch.nn.modules."):
+            return False
+        if any(own[hooks] for hooks in _HOOKS):
+            return False
+        if any(w is not None and w._backward_hooks for w in own["_parameters"].values()):
+            return False
+    return True
