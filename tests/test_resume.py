@@ -133,7 +133,7 @@ def test_a_sweep_resumes_several_runs(stored, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(p.name for p in (ROOT / "tests" / "stored").glob("format*"))
+    "name", sorted(p.parent.name for p in (ROOT / "tests" / "stored").glob("*/config.yaml"))
 )
 def test_runs_stored_by_earlier_releases_go_on(name, tmp_path):
     """Each folder holds half a run, and in expected.json what that release made of the whole."""
