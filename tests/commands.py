@@ -82,7 +82,9 @@ def _child(words, log, prepare):
 def start(log, *arguments, prepare=None):
     """A real process that runs the command, forked from one that has done the slow imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["twinstep.cli.job", "twinstep.cli.train", "sklearn.datasets"])
+    context.set_forkserver_preload(
+        ["twinstep.training.job", "twinstep.cli.train", "sklearn.datasets"]
+    )
     words = [word for part in arguments for word in str(part).split()]
     process = context.Process(target=_child, args=(words, log, prepare))
     with mock.patch.dict(os.environ, PYTHONPATH=f"{ROOT / 'src'}{os.pathsep}{ROOT / 'tests'}"):

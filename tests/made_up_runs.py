@@ -2,7 +2,7 @@
 
 import csv
 
-from twinstep.runs.folder import RunFolder
+from twinstep.training.folder import RunFolder
 
 
 def write_run(path, columns, status="finished", **changes):

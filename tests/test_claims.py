@@ -10,12 +10,12 @@ import pytest
 import transcriptions
 from made_up_runs import read_csv, write_run
 from twinstep import optim, rules
-from twinstep.cli import plan, workers
 from twinstep.data.synthetic import SyntheticStream
+from twinstep.papers import plan, workers
+from twinstep.papers.claims import SECTIONS, game, gans, tuner_theorems, tuner_uses
 from twinstep.report import build, page
 from twinstep.report.groups import Runs
 from twinstep.report.reading import find
-from twinstep.report.sections import SECTIONS, game, gans, tuner_theorems, tuner_uses
 from twinstep.rules.adam3 import adam3
 from twinstep.rules.arithmetic import jitable
 
@@ -58,7 +58,7 @@ def test_the_presets_decide_every_claim_and_draw_every_figure():
         assert verdict.verdict == wanted, verdict
     assert found["adam3_converges"].seeds == 1 and found["shape_holds"].seeds == 8
 
-    report = build.build(Runs(*find([Path("runs")])), Path("out"))
+    report = build.build(Runs(*find([Path("runs")])), Path("out"), SECTIONS)
     assert [problem.partition(";")[0] for problem in report.problems] == [
         "jumps/nesterov: diverged",
         "jumps/sgd: diverged",

@@ -5,8 +5,9 @@ import yaml
 from scipy import stats
 
 from commands import QUIET, call, summary
-from twinstep.cli import contest, workers
-from twinstep.report.sections.contest import interval
+from twinstep.cli import contest
+from twinstep.papers import workers
+from twinstep.papers.claims.contest import interval
 
 
 @pytest.mark.parametrize("task", contest.TASKS)

@@ -6,7 +6,7 @@ import torch
 from commands import TINY_GAN, checkpoint, run, summary, train
 from methods import METHODS, build
 from twinstep.data.image_sets import Digits, ImageSet
-from twinstep.metrics.scoring import ScoreOptions, Scorer
+from twinstep.gan.scoring import ScoreOptions, Scorer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 

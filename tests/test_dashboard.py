@@ -13,11 +13,12 @@ import wandb
 
 from commands import ROOT, call
 from made_up_runs import write_run
-from twinstep.cli import plan, report, workers
+from twinstep.cli import report
 from twinstep.data.image_sets import Cifar10, ImageSet
-from twinstep.metrics.inception import Inception
+from twinstep.gan.inception import Inception
+from twinstep.papers import plan, workers
+from twinstep.papers.claims import SECTIONS
 from twinstep.report.reading import read
-from twinstep.report.sections import SECTIONS
 
 pytest.importorskip("wandb_workspaces")
 SCRIPT = runpy.run_path(str(ROOT / "scripts" / "wandb_workspace.py"))

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 
 from commands import QUIET, ROOT, assert_same_run, run, summary, train
 from twinstep import ARXRegressor, NLMSRegressor, RLSRegressor
-from twinstep.models import file_results
+from twinstep.data import file_results
 from twinstep.models.file import FileRegression
 
 ARX = "data=file data.target=y data.na=2 data.nb=2"
@@ -19,7 +19,7 @@ ARX = "data=file data.target=y data.na=2 data.nb=2"
 @pytest.fixture(autouse=True)
 def without_figures(request, monkeypatch):
     if "figures" not in request.node.name:
-        monkeypatch.setattr("twinstep.cli.job.draw_curves", mock.Mock())
+        monkeypatch.setattr("twinstep.training.job.draw_curves", mock.Mock())
         monkeypatch.setattr(file_results, "_draw_predictions", mock.Mock())
         monkeypatch.setattr(file_results, "_draw_coefficients", mock.Mock())
 

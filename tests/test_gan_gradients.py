@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch import nn
 
-from twinstep.networks import dcgan
-from twinstep.networks.fast_cpu import FastPlayers
-from twinstep.networks.losses import PlainPlayers, relativistic, wgan_gp
+from twinstep.gan import dcgan
+from twinstep.gan.fast_cpu import FastPlayers
+from twinstep.gan.losses import PlainPlayers, relativistic, wgan_gp
 
 
 def test_paper_size_parameter_counts():

@@ -10,7 +10,8 @@ from PIL import Image
 from commands import QUIET, TINY_GAN, call, checkpoint, run, train
 from twinstep.cli import sample
 from twinstep.data.image_folder import ImageFolder, read_image
-from twinstep.sampling import latents, load_generator
+from twinstep.gan.sampler import latents
+from twinstep.sampling import load_generator
 
 # Dark on the left and light on the right, with a white top-left corner.
 GREY = np.tile(np.linspace(20, 220, 32).round().astype(np.uint8), (32, 1))

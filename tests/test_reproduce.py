@@ -11,14 +11,16 @@ import pytest
 
 from commands import QUIET, ROOT, call, row_count, summary, train, wait_until
 from made_up_runs import read_csv
-from twinstep.cli import plan, reproduce
-from twinstep.cli.train import CONF
-from twinstep.runs.folder import RunFolder
+from twinstep.cli import reproduce
+from twinstep.papers import plan
+from twinstep.training.command import CONF
+from twinstep.training.folder import RunFolder
 
 TINY = "steps=4 model.width=4 model.latent=4 data.batch_size=8 eval.samples=20 eval.splits=1 seed=0"
 # The command, with fewer presets.
 SHORT = """
-from twinstep.cli import plan, reproduce
+from twinstep.papers import plan
+from twinstep.cli import reproduce
 if __name__ == "__main__":
     plan.GAN_PRESETS, plan.PRESETS = ("digits",), ("jumps",)
     reproduce.main()
@@ -28,7 +30,7 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("preset", ["usual_adam", "acceleration", "outliers", "digits_tuned"])
 def test_a_preset_runs_alone_with_the_jobs_that_the_reproduction_plans(preset, monkeypatch):
     ran = []
-    monkeypatch.setattr("twinstep.cli.launch._run", lambda settings, *_: ran.append(settings))
+    monkeypatch.setattr("twinstep.training.launch._run", lambda settings, *_: ran.append(settings))
     assert train(f"experiment={preset} steps=7").code == 0
     jobs = plan.preset_jobs(preset, ["steps=7"])
     assert [s | {"logger": 0} for s in ran] == [job.settings | {"logger": 0} for job in jobs]

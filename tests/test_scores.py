@@ -15,8 +15,8 @@ from torchvision.models import Inception3
 from commands import QUIET, call, checkpoint, run, summary, train
 from twinstep.cli import evaluate
 from twinstep.data.image_sets import Digits
-from twinstep.metrics.inception import Inception
-from twinstep.metrics.scoring import ScoreOptions, Scorer
+from twinstep.gan.inception import Inception
+from twinstep.gan.scoring import ScoreOptions, Scorer
 
 CPU = torch.device("cpu")
 

@@ -8,7 +8,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twinstep.tables import Table, TextOptions, table, text
+from twinstep.data.tables import Table, TextOptions, table, text
 
 VALUES = np.random.default_rng(0).integers(-9999, 9999, size=(40, 2)) / 100
 ROWS = "".join(f"{t / 10},{u:.2f},{y:.2f}\n" for t, (u, y) in enumerate(VALUES))

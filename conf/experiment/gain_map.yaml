@@ -6,7 +6,7 @@ defaults:
 steps: 10000
 
 model:
-  _target_: twinstep.models.gain_map.GainMap
+  _target_: twinstep.papers.probes.gain_map.GainMap
   betas: 39
   gains: 60
   logs_per_decade: 5

@@ -6,7 +6,7 @@ defaults:
 steps: 30000
 
 model:
-  _target_: twinstep.models.tuner_probe.TunerProbe
+  _target_: twinstep.papers.probes.tuner.TunerProbe
   vartheta0: 0.0
 
 data:

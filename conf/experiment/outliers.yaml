@@ -7,7 +7,7 @@ defaults:
 steps: 3000000
 
 model:
-  _target_: twinstep.models.tuner_probe.TunerProbe
+  _target_: twinstep.papers.probes.tuner.TunerProbe
   vartheta0: 0.0
 
 data:

@@ -10,8 +10,8 @@ import torch
 from timing import HEADER
 
 from twinstep.checks import one_of
-from twinstep.cli.errors import reported
-from twinstep.runs import provenance
+from twinstep.training import provenance
+from twinstep.training.errors import reported
 
 PARTS = ("steps", "game", "estimator", "stream", "gan", "scoring")
 

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from timing import Row, duration, fit, race, versus
 
-from twinstep.networks import dcgan
+from twinstep.gan import dcgan
 
 BATCH = 64
 

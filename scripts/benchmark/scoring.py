@@ -14,7 +14,7 @@ from torchmetrics.image import InceptionScore
 from torchmetrics.image.fid import NoTrainInceptionV3
 
 from twinstep.data.image_sets import ImageSet
-from twinstep.metrics.scoring import ScoreOptions, Scorer
+from twinstep.gan.scoring import ScoreOptions, Scorer
 
 
 def random_weights(path: Path) -> None:

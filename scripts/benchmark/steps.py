@@ -7,7 +7,7 @@ from cooper.optim import ExtraAdam as CooperExtraAdam
 from timing import Row, Timing, duration, race, versus
 
 from twinstep import optim
-from twinstep.networks import dcgan
+from twinstep.gan import dcgan
 
 ADAM = dict(lr=5e-4, betas=(0.5, 0.9))
 # The tensors that a step reads, plus those that it writes.

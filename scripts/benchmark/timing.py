@@ -11,10 +11,10 @@ from unittest import mock
 
 from hydra import compose, initialize_config_dir
 
-from twinstep.cli.job import Job
-from twinstep.cli.launch import resolve
-from twinstep.cli.train import CONF
-from twinstep.runs.folder import RunFolder
+from twinstep.training.command import CONF
+from twinstep.training.folder import RunFolder
+from twinstep.training.job import Job
+from twinstep.training.launch import resolve
 
 # A contender returns the seconds that count, or None to count its whole call.
 Contender = Callable[[], float | None]

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from twinstep.checks import one_of
-from twinstep.cli import workers
-from twinstep.cli.errors import reported
-from twinstep.cli.plan import preset_jobs
-from twinstep.runs.folder import RunFolder, Settings
+from twinstep.config.settings import Settings
+from twinstep.papers import workers
+from twinstep.papers.plan import preset_jobs
+from twinstep.training.errors import reported
+from twinstep.training.folder import RunFolder
 
 
 class Entrant(NamedTuple):

@@ -8,9 +8,10 @@ from functools import partial
 
 import yaml
 
-from twinstep.cli import sections
-from twinstep.cli.errors import reported
-from twinstep.runs.folder import RunFolder, Settings
+from twinstep.config import sections
+from twinstep.config.settings import Settings
+from twinstep.training.errors import reported
+from twinstep.training.folder import RunFolder
 
 _DATA_KEYS = ("data.root", "data.path")
 _SAMPLES = 2000  # for a run that trained without scoring
@@ -39,11 +40,11 @@ def evaluate(folder: RunFolder, overrides: Sequence[str]) -> Settings:
     import torch
     from tqdm import tqdm
 
-    from twinstep.cli.assemble import options
     from twinstep.data.image_sets import ImageSet
-    from twinstep.metrics.scoring import ScoreOptions, Scorer
-    from twinstep.runs.checkpoints import load_checkpoint
+    from twinstep.gan.scoring import ScoreOptions, Scorer
     from twinstep.sampling import generator_in
+    from twinstep.storage.checkpoints import load_checkpoint
+    from twinstep.training.assemble import options
 
     checkpoint = load_checkpoint(folder.checkpoint)
     settings = checkpoint["settings"]

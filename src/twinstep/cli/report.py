@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from twinstep.cli.errors import reported
+from twinstep.training.errors import reported
 
 if TYPE_CHECKING:
-    from twinstep.runs.tracking import TrackingOptions
+    from twinstep.training.tracking import TrackingOptions
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with reported():
         tracking = None
         if options.wandb:
-            from twinstep.runs.tracking import TrackingOptions
+            from twinstep.training.tracking import TrackingOptions
 
             tracking = TrackingOptions(group="report", name="report")
         publish(
@@ -46,12 +46,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def publish(folders: Sequence[Path], out: Path, tracking: "TrackingOptions | None" = None) -> None:
     """Write the report of the runs in `folders` to `out`, and print its claims and its path."""
+    from twinstep.papers.claims import SECTIONS
     from twinstep.report import build, groups, page, reading
 
     runs, real_scores = reading.find(folders)
     if not runs:
         raise ValueError(f"there are no runs in {', '.join(map(str, folders))}")
-    report = build.build(groups.Runs(runs, real_scores), out)
+    report = build.build(groups.Runs(runs, real_scores), out, SECTIONS)
     path = page.write_page(report)
     for problem in report.problems:
         print(f"note: {problem}", file=sys.stderr)

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from twinstep.cli import sections, workers
-from twinstep.cli.errors import reported
-from twinstep.cli.plan import PROFILES, Planned, plan
 from twinstep.cli.report import publish
-from twinstep.cli.workers import Work
+from twinstep.config import sections
+from twinstep.papers import workers
+from twinstep.papers.plan import PROFILES, Planned, plan
+from twinstep.papers.workers import Work
 from twinstep.report.reading import REAL_SCORES
-from twinstep.runs.tracking import TrackingOptions
+from twinstep.training.errors import reported
+from twinstep.training.tracking import TrackingOptions
 
 _WORKERS = 2
 

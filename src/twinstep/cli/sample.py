@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from twinstep.checks import whole
-from twinstep.cli.errors import reported
-from twinstep.runs.folder import RunFolder
+from twinstep.training.errors import reported
+from twinstep.training.folder import RunFolder
 
 _MOST_IN_GRID = 4096
 
@@ -27,8 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         count, seed = whole("--count", options.count), whole("--seed", options.seed, 0)
         if count > _MOST_IN_GRID and not options.single:
             raise ValueError(f"a grid holds at most {_MOST_IN_GRID} images; add --single")
-        from twinstep.runs.checkpoints import load_checkpoint
-        from twinstep.sampling import as_picture, generator_in, grid
+        from twinstep.gan.pictures import as_picture, grid
+        from twinstep.sampling import generator_in
+        from twinstep.storage.checkpoints import load_checkpoint
 
         folder = RunFolder(options.run)
         checkpoint = load_checkpoint(folder.checkpoint)

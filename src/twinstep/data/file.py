@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from twinstep.checks import whole
+from twinstep.data.tables import Table, TextOptions
 from twinstep.loops.chunk import Array
 from twinstep.streams.lags import Lags, Rows
-from twinstep.tables import Table, TextOptions
 
 _VALUES_PER_BLOCK = 2**20
 

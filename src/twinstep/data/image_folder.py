@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from twinstep.data.image_sets import ImageSet, download_folder
-from twinstep.runs.atomic import replacing
+from twinstep.storage.atomic import replacing
 
 SUFFIXES = (
     ".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff",

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from twinstep.checks import in_range, one_of, whole
 from twinstep.data import randomness
+from twinstep.gan.losses import LOSSES, PARTS, PlainPlayers, Players
+from twinstep.gan.traced import Traced
 from twinstep.models.task import Diverged, OptimizerFactory, Row, Task
-from twinstep.models.traced import Traced
-from twinstep.networks.losses import LOSSES, PARTS, PlainPlayers, Players
 from twinstep.optim import RuleOptimizer
 from twinstep.optim.diagnostics import DIAGNOSTICS, diagnose
 from twinstep.optim.lookahead import unwrap

@@ -12,11 +12,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from twinstep.data import file_results
 from twinstep.data.file import FileStream
 from twinstep.loops import calibrated
 from twinstep.loops.chunk import Array, Clock
 from twinstep.loops.rls import RLS as RLS_METHOD
-from twinstep.models import file_results
 from twinstep.models.sequential import SequentialTask
 from twinstep.models.task import Diverged, OptimizerFactory, Row
 from twinstep.optim import RLS, RuleOptimizer

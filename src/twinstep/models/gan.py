@@ -7,12 +7,12 @@ from torch import Tensor
 
 from twinstep.checks import require_memory, whole
 from twinstep.data.image_sets import ImageSet
+from twinstep.gan import dcgan
+from twinstep.gan.fast_cpu import FastPlayers
+from twinstep.gan.losses import Players
+from twinstep.gan.sampler import Sampler, choose_iterate, latents
 from twinstep.models.adversarial import Adversarial
 from twinstep.models.task import OptimizerFactory
-from twinstep.networks import dcgan
-from twinstep.networks.fast_cpu import FastPlayers
-from twinstep.networks.losses import Players
-from twinstep.sampling import Sampler, choose_iterate, latents
 
 _MOST_BYTES_ON_DEVICE = 2**31
 

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from twinstep.checks import require_memory, whole
 from twinstep.data.ring import Ring
+from twinstep.gan.sampler import latents
 from twinstep.loops.chunk import Array
 from twinstep.models.adversarial import Adversarial
 from twinstep.models.task import OptimizerFactory, Row
-from twinstep.sampling import latents
 
 _JUDGED = 4096  # points
 _STEPS_PER_BATCH = 50  # a step costs little more than one of Lightning's batches

@@ -15,7 +15,6 @@ from twinstep.report import sweeps
 from twinstep.report.groups import NotRun, Runs
 from twinstep.report.plots import STYLE, Plot
 from twinstep.report.section import Claim, Section, Table
-from twinstep.report.sections import SECTIONS
 
 HOLDS, FAILS, NOT_RUN = VERDICTS = ("holds", "fails", "not run")
 
@@ -74,7 +73,7 @@ def judge(claim: Claim, runs: Runs) -> Verdict:
     return Verdict(*claim[:3], measured, seeds, HOLDS if holds else FAILS)
 
 
-def build(runs: Runs, out: Path, sections: Sequence[Section] = SECTIONS) -> Report:
+def build(runs: Runs, out: Path, sections: Sequence[Section] = ()) -> Report:
     """Write the figures to `out`/figures, and the tables to `out`."""
     report = Report(runs, out)
     report.problems = [

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from twinstep.config.settings import Settings
 from twinstep.loops.chunk import Array
 from twinstep.report.reading import Run
-from twinstep.runs.folder import Settings
 
 T = TypeVar("T")
 Conditions = Mapping[str, Any]  # for each key, its value or a test of it

@@ -14,7 +14,7 @@ from twinstep.report import sweeps
 from twinstep.report.build import NOT_RUN, VERDICTS, Report
 from twinstep.report.numbers import show
 from twinstep.report.plots import Plot
-from twinstep.runs.atomic import replacing
+from twinstep.storage.atomic import replacing
 
 PAGE = "report.html"
 

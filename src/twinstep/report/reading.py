@@ -10,7 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from twinstep.runs.folder import RunFolder, Settings, leaves
+from twinstep.config.settings import Settings, leaves
+from twinstep.training.folder import RunFolder
 
 REAL_SCORES = "real-scores.json"  # the real images' scores, and the protocol that gave them
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from twinstep.config.settings import Settings
 from twinstep.report.groups import Group, Runs, essential, gather
 from twinstep.report.plots import PALETTE, Plot
 from twinstep.report.reading import Run
 from twinstep.report.section import Table
-from twinstep.runs.folder import Settings
 
 _NOT_CURVES = ("score_samples", "replica")
 _NOT_RESULTS = ("format_version", "steps", "checkpoint_step", "train_seconds", "score_samples")

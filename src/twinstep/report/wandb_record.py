@@ -7,7 +7,7 @@ import wandb
 
 from twinstep.report.build import Report, Verdict
 from twinstep.report.groups import gather
-from twinstep.runs.tracking import Tracker, TrackingOptions
+from twinstep.training.tracking import Tracker, TrackingOptions
 
 
 def record(report: Report, options: TrackingOptions) -> str:

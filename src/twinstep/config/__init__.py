@@ -1,0 +1,1 @@
+"""From a section of plain settings to the object that it names."""

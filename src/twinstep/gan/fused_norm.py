@@ -1,0 +1,77 @@
+"""The critic's normalisation and activation as two autograd functions over numba's kernels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from twinstep.gan import norm_kernels
+from twinstep.optim.threads import use_threads
+
+
+def _launch(kernel: Any, *tensors: Tensor) -> None:
+    """Run a kernel. It sees a channels-last feature map as (images, pixels, channels)."""
+    views = [t.permute(0, 2, 3, 1).flatten(1, 2) if t.ndim == 4 else t for t in tensors]
+    use_threads(len(tensors[0]))
+    kernel(*(view.detach().contiguous().numpy() for view in views))
+
+
+def _map_like(h: Tensor) -> Tensor:
+    return torch.empty_like(h, memory_format=torch.channels_last)
+
+
+class NormAct:
+    """One use of InstanceNorm and LeakyReLU on the feature map `h`; `output` is the result."""
+
+    def __init__(self, h: Tensor, norm: nn.InstanceNorm2d, leak: float) -> None:
+        self._h, self._gamma = h, norm.weight
+        self._constants = h.new_tensor([norm.eps, leak, 1 / (h.shape[2] * h.shape[3]), 1])
+        self._moments = h.new_empty(len(h), 2, h.shape[1])
+        self.output: Tensor = _Forward.apply(
+            h, norm.weight, norm.bias, self._constants, self._moments
+        )
+
+    def pull(self, g: Tensor) -> Tensor:
+        """Carry a gradient from the output back to `h`, as a differentiable operation."""
+        a = self.output.detach()
+        return _Pull.apply(self._h, a, g, self._gamma, self._constants, self._moments)  # type: ignore[no-any-return]
+
+
+def _pull(*inputs: Tensor) -> tuple[Tensor, Tensor]:
+    by_h, sums = _map_like(inputs[0]), torch.empty_like(inputs[-1])
+    _launch(norm_kernels.pull, *inputs, sums, by_h)
+    return by_h, sums
+
+
+class _Forward(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, h: Tensor, gamma: Tensor, beta: Tensor, constants: Tensor, moments: Tensor
+    ) -> Tensor:
+        a = _map_like(h)
+        _launch(norm_kernels.forward, h, torch.stack([gamma, beta]), constants, moments, a)
+        ctx.save_for_backward(h, a, gamma, constants, moments)
+        return a
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        h, a, *rest = ctx.saved_tensors
+        by_h, sums = _pull(h, a, g, *rest)
+        return by_h, *sums.sum(0), None, None
+
+
+class _Pull(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
+        by_h, sums = _pull(*inputs)
+        ctx.save_for_backward(*inputs, sums)
+        return by_h
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, w: Tensor) -> tuple[Tensor | None, ...]:
+        h, a, g, *rest = ctx.saved_tensors
+        by_gamma, by_h, by_g = h.new_empty(h.shape[:2]), _map_like(h), _map_like(h)
+        _launch(norm_kernels.pull_derivative, h, a, g, w, *rest, by_gamma, by_h, by_g)
+        return by_h, None, by_g, by_gamma.sum(0), None, None

@@ -1,1 +1,0 @@
-"""The GAN's networks and losses."""

@@ -1,0 +1,1 @@
+"""Models that measure what the tuner's theorems speak of."""

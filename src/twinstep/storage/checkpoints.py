@@ -1,0 +1,41 @@
+"""Writing checkpoints atomically, and reading them without running code."""
+
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from twinstep.storage.atomic import replacing
+from twinstep.storage.formats import FORMAT_VERSION, check_format, migrate_settings
+
+Checkpoint = dict[str, Any]
+
+
+def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    try:
+        with replacing(path) as file:
+            torch.save({**checkpoint, "format_version": FORMAT_VERSION}, file)
+    except (OSError, RuntimeError) as error:  # torch wraps a failed write in a RuntimeError
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise OSError(
+            f"could not save {path}: {cause}. The checkpoint before it is kept."
+        ) from error
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    if not path.is_file():
+        raise ValueError(f"there is no checkpoint at {path}")
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch.load does not check the checksums
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile("a checksum is wrong")
+        checkpoint: Checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise ValueError(f"{path} holds more than tensors and plain data; not loaded") from error
+    except (zipfile.BadZipFile, RuntimeError, EOFError) as error:
+        raise ValueError(f"the checkpoint {path} is truncated or damaged ({error})") from error
+    check_format(checkpoint, path)
+    migrate_settings(checkpoint["settings"])
+    return checkpoint
