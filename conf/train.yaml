@@ -5,13 +5,25 @@ defaults:
   - data: game
   - optimizer: default/${model}
   - trainer: default
+  - scheduler: null
+  - callbacks: null
+  - loggers: null
   - experiment: null
   - override hydra/job_logging: none
 
 steps: ??? # iterations of the algorithm
 seed: 0
 resume: null # a run folder; or `auto`, to carry on whatever run is in this job's folder
+trust: [] # modules that the resumed run may import
 objective: null # the result that a sweep tunes; by default the error, the RMSE or the score
+
+optimizer: # beside its class's own arguments
+  critic_lr: null # the second player's own rate; by default optimizer.lr
+  fits: false # true tries it on a kind of problem that it is not meant for
+
+scheduler: {} # any torch scheduler: +scheduler._target_=CLASS
+callbacks: {} # any Lightning callbacks: +callbacks.NAME._target_=CLASS
+loggers: {} # any Lightning loggers, beside wandb: +loggers.NAME._target_=CLASS
 
 lookahead: # Lookahead-minmax around the optimizer of a game or a GAN
   period: 0 # steps between backtracks; 0 is off
@@ -23,6 +35,8 @@ logger:
   entity: null
   group: null # by default the sweep or the experiment
   name: null
+  tags: null # such as [baseline,wide]
+  notes: null
 
 checkpoint:
   every_seconds: 60

@@ -39,8 +39,8 @@ FAILING = {
 
 def run_preset(preset, root, overrides=""):
     words = f"logger.mode=disabled data.replicas=1 {overrides}".split()
-    for job in plan.preset_jobs(preset, words):
-        workers.train(job.settings, Path(root, preset, job.name))
+    outcomes = workers.do(plan.preset(preset, Path(root), words))
+    assert not any(outcome.failed for outcome in outcomes), outcomes
 
 
 def verdicts(root, sections=SECTIONS):
@@ -58,7 +58,7 @@ def test_the_presets_decide_every_claim_and_draw_every_figure():
         assert verdict.verdict == wanted, verdict
     assert found["adam3_converges"].seeds == 1 and found["shape_holds"].seeds == 8
 
-    report = build.build(Runs(*find([Path("runs")])), Path("out"), SECTIONS)
+    report = build.build(Runs(*find([Path("runs")])), Path("out"), SECTIONS, ranked=False)
     assert [problem.partition(";")[0] for problem in report.problems] == [
         "jumps/nesterov: diverged",
         "jumps/sgd: diverged",

@@ -14,6 +14,7 @@ from twinstep.data.image_sets import Cifar10, ImageSet
 CONF = ROOT / "conf"
 # test_ddp.py runs ddp_cpu. test_cuda.py runs gpu, and test_mistakes.py its refusal and ddp's.
 ELSEWHERE = {"trainer=ddp_cpu", "trainer=gpu", "trainer=ddp"}
+ADDITIONS = "callbacks", "loggers", "scheduler"
 
 
 def options(group):
@@ -43,6 +44,7 @@ def shrunk(option):
     config = yaml.safe_load(train(option, "--cfg job").out)
     extra = {
         "images": "data.path=. data.root=.cache data.size=32",
+        "dataset": "data.dataset._target_=conditional_gan.Digits",
         "file": "data.path=log.csv data.target=y",
     }.get(config["data"]["name"], "")
     if config["model"]["name"] == "gan":
@@ -54,7 +56,7 @@ def shrunk(option):
     "option",
     [
         o
-        for group in ("model", "data", "optimizer", "trainer", "experiment")
+        for group in ("model", "data", "optimizer", "trainer", "experiment", *ADDITIONS)
         for o in options(group)
         if o not in ELSEWHERE
     ],

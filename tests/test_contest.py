@@ -5,8 +5,8 @@ import yaml
 from scipy import stats
 
 from commands import QUIET, call, summary
-from twinstep.cli import contest
-from twinstep.papers import workers
+from twinstep.cli.contest import main
+from twinstep.papers import contest, workers
 from twinstep.papers.claims.contest import interval
 
 
@@ -26,8 +26,8 @@ def test_a_small_contest(tmp_path, monkeypatch):
     entrants = {name: contest.ENTRANTS[name] for name in ("amsgrad", "extra_adam")}
     monkeypatch.setattr(contest, "ENTRANTS", entrants)
     monkeypatch.setitem(contest.TASKS, "bilinear", contest.Search(0.03, 1))
-    monkeypatch.setattr(workers, "run_all", lambda works, _: (workers._do(w) for w in works))
-    result = call(contest.main, f"--tasks bilinear --out {tmp_path} steps=4000", QUIET)
+    monkeypatch.setattr(workers, "run_all", lambda works, _: (workers.do(w) for w in works))
+    result = call(main, f"--tasks bilinear --out {tmp_path} steps=4000", QUIET)
     assert result.code == 0, result.err
 
     runs = tmp_path / "contest" / "bilinear"

@@ -11,14 +11,16 @@ import pytest
 import torch
 import wandb
 
-from commands import ROOT, call
+from commands import ROOT, call, train
 from made_up_runs import write_run
 from twinstep.cli import report
 from twinstep.data.image_sets import Cifar10, ImageSet
 from twinstep.gan.inception import Inception
-from twinstep.papers import plan, workers
+from twinstep.papers import plan
 from twinstep.papers.claims import SECTIONS
+from twinstep.report.publish import publish
 from twinstep.report.reading import read
+from twinstep.training.loggers.tracking import TrackingOptions
 
 pytest.importorskip("wandb_workspaces")
 SCRIPT = runpy.run_path(str(ROOT / "scripts" / "wandb_workspace.py"))
@@ -64,8 +66,8 @@ def test_a_views_keys_are_logged(view, no_downloads):
     assert view.experiments[0] in workspace._to_model().model_dump_json()
     curves, media = keys_of(workspace)
     assert set(view.experiments) <= {*plan.PRESETS, *plan.GAN_PRESETS, *plan.PROFILES.values()}
-    job = plan.preset_jobs(view.experiments[0], ["steps=3", *TINY.split() * view.images])[0]
-    workers.train(job.settings, Path("run").resolve())
+    words = [f"experiment={view.experiments[0]}", "steps=3", *TINY.split() * view.images]
+    assert train(*words, "hydra.mode=RUN hydra.run.dir=run").code == 0
     assert len(curves) > 1 and logged("run", curves) == curves
     for key in media:
         assert list(Path("run").glob(f"wandb/offline-run-*/files/media/images/{key}_*.png"))
@@ -80,7 +82,11 @@ def test_the_reports_run_has_the_claims_the_overlays_and_the_figures(monkeypatch
     result = call(report.main, "runs --wandb --out out")
     assert "wandb sync" in result.out and not result.err and kinds == ["report"]
     (media,) = Path("out").glob("wandb/offline-run-*/files/media")
-    claims = json.loads(next(media.glob("table/claims_*")).read_bytes())
+    assert not list(media.glob("table/claims_*"))
+    ranking = json.loads(next(media.glob("table/ranking-1_*")).read_bytes())
+    assert [row[1] for row in ranking["data"]] == ["adam3", "sadam"]
+    publish([Path("runs")], Path("all"), SECTIONS, TrackingOptions(), every_claim=True)
+    claims = json.loads(next(Path("all").glob("wandb/*/files/media/table/claims_*")).read_bytes())
     assert len(claims["data"]) == sum(len(section.claims) for section in SECTIONS)
     overlay = json.loads(next(media.glob("table/curves/sweep-1-1*")).read_bytes())
     assert {row[1] for row in overlay["data"]} == {"optimizer=adam3", "optimizer=sadam"}

@@ -25,7 +25,6 @@ from commands import (
 from twinstep.cli import evaluate
 from twinstep.data.image_sets import Digits
 from twinstep.models.gan import GAN
-from twinstep.optim import GradientDescent
 
 COMMON = f"{QUIET} {TINY_GAN} model.log_every=1"
 LONG = f"{COMMON} steps=120 optimizer=alt_adam lookahead.period=4 eval.samples=101 eval.every=60"
@@ -39,13 +38,17 @@ def test_ranks_hold_the_same_weights_and_the_mean_of_their_gradients(tmp_path):
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
-    gan = GAN(Digits(0, 8), lambda p: GradientDescent(p, 0), 1, 0, 4, 4, compiled=False).double()
-    gan.trainer = type("Trainer", (), {"precision": "64-true", "optimizers": [None]})
+    digits, gan = Digits(0, 8), GAN(latent=4, width=4, channels=1, size=8, compiled=False, seed=0)
+    gan.double().trainer = type("Trainer", (), {"optimizers": [None]})
     gan.on_fit_start()
     weights = [*gan.generator.parameters(), *gan.critic.parameters()]
+
+    def inputs(first, count):
+        return gan.inputs(digits.take(digits.indices(first, first + count)), first)
+
     for number, (seen_weights, seen_gradients) in enumerate(first):
-        shards = [gan.batch(number, rank, 2) for rank in range(2)]
-        for whole, *halves in zip(gan.batch(number), *shards, strict=True):
+        shards = [inputs(8 * number + 4 * rank, 4) for rank in range(2)]
+        for whole, *halves in zip(inputs(8 * number, 8), *shards, strict=True):
             assert torch.equal(torch.cat(halves), whole) and not torch.equal(*halves)
         with torch.no_grad():
             torch._foreach_copy_(weights, seen_weights)
@@ -93,3 +96,25 @@ def test_a_signal_to_one_rank_stops_both_and_resume_is_exact(two_nodes, tmp_path
     assert "1 ranks (the run has 2)" in train(f"resume={folder} trainer=cpu").err
     finish(script(f"resume={folder}"))
     assert_same_run(folder, two_nodes)
+
+
+def test_a_sweep_spawns_ranks_that_equal_launched_ones(two_nodes, tmp_path):
+    spawning = "trainer=ddp_cpu trainer.strategy=ddp_spawn hydra.sweep.dir=sweep"
+    result = train("-m", LONG, spawning, "data.batch_size=7,8")
+    assert result.code == 2 and result.err.count("is the global batch") == 1
+    assert_same_run(tmp_path / "sweep" / "1", two_nodes)
+
+
+def test_spawned_ranks_stop_on_a_signal_with_networks_that_cannot_be_pickled(tmp_path):
+    own = "model.generator._target_=conditional_gan.Generator model.classes=10 callbacks=best"
+    own += " model.critic._target_=conditional_gan.Critic steps=100000 eval.every=2"
+    job = dict(SLURM_NTASKS="1", SLURM_PROCID="0", SLURM_LOCALID="0", SLURM_NODEID="0")
+    environment = os.environ | job | {"PYTHONPATH": str(ROOT / "examples")}
+    spawning = "trainer=ddp_cpu trainer.strategy=ddp_spawn hydra.run.dir=run"
+    process = script(COMMON, own, spawning, env=environment)
+    wait_until(lambda: row_count(tmp_path / "run") > 4, process)
+    process.send_signal(signal.SIGTERM)
+    output = finish(process, 128 + signal.SIGTERM)
+    assert "Traceback" not in output and "Warning" not in output, output
+    assert summary(tmp_path / "run")["steps"] == checkpoint(tmp_path / "run")["iteration"] > 4
+    assert summary(tmp_path / "run")["hardware"]["ranks"] == 2

@@ -112,7 +112,7 @@ def flip_a_byte(path):
         (flip_a_byte, "truncated or damaged"),
         (lambda path: path.unlink(), "is missing"),
         (lambda path: torch.save({"format_version": 99}, path), "Upgrade twinstep"),
-        (lambda path: torch.save({"format_version": 1, "x": Planted()}, path), "more than tensors"),
+        (lambda path: torch.save({"format_version": 2, "x": Planted()}, path), "more than tensors"),
     ],
 )
 def test_a_bad_checkpoint_is_refused_and_the_run_is_kept(damage, message, tmp_path):

@@ -6,27 +6,24 @@ from torch import nn
 
 from twinstep.gan import dcgan
 from twinstep.gan.fast_cpu import FastPlayers
-from twinstep.gan.losses import PlainPlayers, relativistic, wgan_gp
+from twinstep.gan.losses import NAMED, wgan_gp
+from twinstep.gan.players import PlainPlayers
 
 
 def test_paper_size_parameter_counts():
-    shape = dcgan.Shape(3, 32, 256, 100)
     with torch.device("meta"):
-        networks = dcgan.generator(shape), dcgan.critic(shape)
-    assert shape.parameter_count == pytest.approx(12141827 + 10519809, rel=1e-3)
+        networks = dcgan.generator(3, 32, 100, 256), dcgan.critic(3, 32, 256)
     assert [sum(p.numel() for p in net.parameters()) for net in networks] == [12141827, 10519809]
 
 
 def networks_and_batch(channels, size, width, dtype=torch.float64):
     torch.manual_seed(0)
-    shape = dcgan.Shape(channels, size, width, 7)
-    networks = nn.ModuleList([dcgan.generator(shape), dcgan.critic(shape)]).to(
-        dtype, memory_format=torch.channels_last
-    )
+    pair = dcgan.generator(channels, size, 7, width), dcgan.critic(channels, size, width)
+    networks = nn.ModuleList(pair).to(dtype, memory_format=torch.channels_last)
     for parameter in networks.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     real = torch.rand(5, channels, size, size, dtype=dtype) * 2 - 1
-    return networks, (real, torch.randn(5, 7, 1, 1).to(dtype), torch.rand(5).to(dtype))
+    return networks, (real, torch.randn(5, 7).to(dtype), torch.rand(5).to(dtype))
 
 
 def slope(critic, images):
@@ -50,21 +47,49 @@ def relativistic_losses(critic, real, fake, mix):
     return critic_loss, -(critic(fake) - critic(real)).sigmoid().log().mean(), penalty
 
 
-@pytest.mark.parametrize("players", [PlainPlayers, FastPlayers])
-@pytest.mark.parametrize("shape", [(3, 32, 6), (1, 8, 9), (3, 16, 1), (3, 40, 2)], ids=str)
+def hinge_losses(critic, real, fake, mix):
+    zero = torch.zeros(()).to(real)
+    on_real, on_fake = torch.max(zero, 1 - critic(real)), torch.max(zero, 1 + critic(fake.detach()))
+    return on_real.mean() + on_fake.mean(), -critic(fake).mean(), zero
+
+
+def non_saturating_losses(critic, real, fake, mix):
+    penalty = 5 * sum(slope(critic, images).square().sum(1).mean() for images in (real, fake))
+    wrong = nn.functional.binary_cross_entropy_with_logits
+    ones = torch.ones(len(real)).to(real)
+    critic_loss = wrong(critic(real), ones) + wrong(critic(fake.detach()), 0 * ones) + penalty
+    return critic_loss, wrong(critic(fake), ones), penalty
+
+
+TEXTBOOK = {
+    "wgan_gp": wgan_gp_losses,
+    "relativistic": relativistic_losses,
+    "hinge": hinge_losses,
+    "non_saturating": non_saturating_losses,
+}
+
+
+def players_of(kind, networks, real):
+    return FastPlayers(*networks) if kind == "fast" else PlainPlayers(*networks, real)
+
+
+@pytest.mark.parametrize("players", ["plain", "fast", "coupled"])
+@pytest.mark.parametrize("shape", [(3, 32, 6), (1, 8, 9), (3, 16, 1), (1, 28, 2)], ids=str)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 1e-3)])
-@pytest.mark.parametrize(
-    ("ours", "textbook"), [(wgan_gp, wgan_gp_losses), (relativistic, relativistic_losses)]
-)
+@pytest.mark.parametrize("name", TEXTBOOK)
 def test_one_pass_gives_each_player_the_gradient_of_its_own_loss(
-    players, shape, dtype, tolerance, ours, textbook
+    players, shape, dtype, tolerance, name
 ):
     networks, (real, latent, mix) = networks_and_batch(*shape, dtype)
+    if players == "coupled":  # each sample's score then depends on the others
+        networks[1][1] = nn.BatchNorm2d(shape[2], track_running_stats=False).to(dtype)
     generator, critic = twins = copy.deepcopy(networks).to(memory_format=torch.contiguous_format)
-    losses = textbook(critic, real, generator(latent), mix)
+    losses = TEXTBOOK[name](critic, real, generator(latent), mix)
     expected = torch.autograd.grad(losses[1], generator.parameters())
     expected += torch.autograd.grad(losses[0], critic.parameters())
-    loss, parts = ours(players(*networks), real, latent, mix, 10)
+    loss, parts = NAMED[name][0](
+        players_of(players, networks, real), real, latent, mix, 10 * (name != "hinge")
+    )
     gradients = torch.autograd.grad(loss, list(networks.parameters()), materialize_grads=True)
     for player in slice(count := len(list(generator.parameters()))), slice(count, None):
         limit = tolerance * max(gradient.abs().max().item() for gradient in expected[player])
@@ -76,7 +101,7 @@ def test_one_pass_gives_each_player_the_gradient_of_its_own_loss(
 def test_a_linear_critic_gives_the_closed_form_penalty():
     (generator, _), batch = networks_and_batch(3, 8, 4)
     critic = nn.Sequential(nn.Flatten(), nn.Linear(192, 1), nn.Flatten(0)).double()
-    _, (_, _, penalty) = wgan_gp(PlainPlayers(generator, critic), *batch, 7.0)
+    _, (_, _, penalty) = wgan_gp(PlainPlayers(generator, critic, batch[0]), *batch, 7.0)
     torch.testing.assert_close(penalty, 7 * (critic[1].weight.norm() - 1) ** 2)
 
 
@@ -113,7 +138,7 @@ EDITS = {
 def test_the_fast_path_never_ignores_an_edit(edit):
     def gradients(networks, fast):
         fits = fast and FastPlayers.fit(*networks, batch[0])
-        loss, _ = wgan_gp((FastPlayers if fits else PlainPlayers)(*networks), *batch, 10)
+        loss, _ = wgan_gp(players_of("fast" if fits else "plain", networks, batch[0]), *batch, 10)
         found = torch.autograd.grad(loss, list(networks.parameters()), materialize_grads=True)
         return torch.cat([gradient.flatten() for gradient in found])
 

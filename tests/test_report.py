@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from commands import ROOT, call
+from commands import ROOT, call, train
 from made_up_runs import read_csv, write_run
 from twinstep.cli.report import main
 from twinstep.report.groups import Runs
@@ -59,10 +59,13 @@ def test_a_sweep_is_overlaid_by_what_differs_and_pooled_over_seeds():
     ]
     assert (OUT / "figures/sweep-1.pdf").read_bytes().startswith(b"%PDF")
     assert [row["Run"] for row in read_csv(OUT / "runs.csv")] == ["0", "1", "2"]
-    assert {row["verdict"] for row in read_csv(OUT / "claims.csv")} == {"not run"}
     page = Page()
+    assert (
+        not (OUT / "claims.csv").exists()
+        and "claim" not in result.out + page.text.split("}")[-1].lower()
+    )
     assert "samples-02.png" in page.text and "samples-01.png" not in page.text
-    assert len(page.links) == 3 and all(link.startswith("data:image/png") for link in page.links)
+    assert len(page.links) == 4 and all(link.startswith("data:image/png") for link in page.links)
 
 
 DAMAGE = {
@@ -173,3 +176,56 @@ def test_slopes_and_crossings_of_a_power_law(exponent, step):
     assert slope(steps, 5 * steps**exponent) == pytest.approx(exponent)
     assert settles_at(steps, steps**exponent, step**exponent) == pytest.approx(step, rel=1e-3)
     assert settles_at(steps, steps**exponent, 2000**exponent) == np.inf
+
+
+def test_a_sweep_opens_with_its_ranking():
+    finals = {
+        ("ht", 0.1): [4, 6],
+        ("ht", 1.0): [1, 3],
+        ("nlms", 0.1): [7, 9],
+        ("nlms", 1.0): [3, 3.5],
+    }
+    for (name, lr), seeds in finals.items():
+        for seed, value in enumerate(seeds):
+            columns = curve(value) | {"digit_score": [0, 0, value]}
+            settings = dict(optimizer__name=name, optimizer__lr=lr, seed=seed, objective="rmse")
+            write_run(f"runs/{name}-{lr}-{seed}", columns, optimizer__mu=0.5, **settings)
+    write_run("runs/wild", curve(0.1), "diverged", optimizer__lr=9, optimizer__mu=0.5)
+    result = call(main, "runs")
+    rows = read_csv(OUT / "ranking-1.csv")
+    assert list(rows[0]) == [
+        "rank",
+        "optimizer",
+        "optimizer.lr",
+        "rmse",
+        "spread",
+        "seeds",
+        "best run",
+    ]
+    assert [row["rmse"] for row in rows] == ["2.0", "3.25", "5.0", "8.0", ""]
+    assert float(rows[0]["spread"]) == pytest.approx(2**0.5) and rows[0]["best run"] == "ht-1.0-0"
+    assert rows[-1]["seeds"] == "0, and 1 diverged"
+    assert result.out.splitlines()[2].split() == ["1", "ht", "1", "2", "1.41", "2", "ht-1.0-0"]
+    assert Page().text.index("Which was best") < Page().text.index("Every run")
+    drawn = [r for r in read_csv(OUT / "figures/swept-1.csv") if r["panel"] == "optimizer.lr"]
+    assert [(r["series"], r["x"], r["low"], r["high"]) for r in drawn[:2]] == [
+        ("optimizer=ht", "0.1", "4.0", "6.0"),
+        ("optimizer=ht", "1.0", "1.0", "3.0"),
+    ]
+    first = read_csv(OUT / "runs.csv")[0]
+    assert [first[key] for key in ("rmse", "optimizer.lr", "optimizer.mu")] == ["4", "0.1", "0.5"]
+
+    for options, best in ("--by digit_score", "nlms-0.1-1"), ("--best highest", "nlms-0.1-1"):
+        call(main, "runs", options)
+        assert read_csv(OUT / "ranking-1.csv")[0]["best run"] == best
+    assert "no finished run has fid" in call(main, "runs --by fid").err
+
+
+def test_real_runs_rank_by_their_own_objective_and_test_no_claim_once_changed():
+    common = "-m logger.mode=disabled data=bilinear optimizer=adam3,sadam,amsgrad,oadam"
+    assert train(common, "hydra.sweep.dir=paper").code == 0
+    assert train(common, "hydra.sweep.dir=changed optimizer.critic_lr=0.04").code == 0
+    as_published, changed = call(main, "paper").out, call(main, "changed").out
+    assert as_published.splitlines()[2].split()[:2] == ["1", "adam3"]
+    assert "Of 1 claims: 1 held" in as_published and "not run" not in Page().text
+    assert "by error (lowest first)" in changed and "claim" not in changed

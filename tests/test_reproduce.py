@@ -12,7 +12,7 @@ import pytest
 from commands import QUIET, ROOT, call, row_count, summary, train, wait_until
 from made_up_runs import read_csv
 from twinstep.cli import reproduce
-from twinstep.papers import plan
+from twinstep.papers import plan, workers
 from twinstep.training.command import CONF
 from twinstep.training.folder import RunFolder
 
@@ -27,14 +27,29 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("preset", ["usual_adam", "acceleration", "outliers", "digits_tuned"])
-def test_a_preset_runs_alone_with_the_jobs_that_the_reproduction_plans(preset, monkeypatch):
-    ran = []
-    monkeypatch.setattr("twinstep.training.launch._run", lambda settings, *_: ran.append(settings))
-    assert train(f"experiment={preset} steps=7").code == 0
-    jobs = plan.preset_jobs(preset, ["steps=7"])
-    assert [s | {"logger": 0} for s in ran] == [job.settings | {"logger": 0} for job in jobs]
-    assert len({job.name for job in jobs}) == len(jobs)
+def jobs_of(work):
+    found = {}
+    workers.each_job(work, lambda settings, path: found.update({path.name: settings}))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("preset", "names"),
+    [
+        ("usual_adam", ["game", "bilinear"]),
+        ("outliers", ["run"]),
+        ("envelope", ["lr-0.046_noise-gaussian"]),
+        ("acceleration", ["beta-0.95-lr-0.059"]),
+        ("digits_tuned", ["adam3_seed-0", "adam3_seed-1", "adam3_seed-2", "oadagrad_seed-0"]),
+    ],
+)
+def test_a_preset_runs_alone_with_the_jobs_that_the_reproduction_plans(preset, names, monkeypatch):
+    ran, done = [], {"status": "finished", "objective": "none"}
+    monkeypatch.setattr("twinstep.training.launch.run", lambda s, _: ran.append(s) or done)
+    assert train(f"experiment={preset} steps=7 trainer.threads=1").code == 0
+    jobs, apart = jobs_of(plan.preset(preset, Path(), ["steps=7"])), {"logger": 0, "resume": 0}
+    assert [s | apart for s in ran] == [settings | apart for settings in jobs.values()]
+    assert list(jobs)[: len(names)] == names  # as in stored reproductions, which go on
 
 
 def test_the_profiles_have_the_papers_settings(monkeypatch):
@@ -42,7 +57,8 @@ def test_the_profiles_have_the_papers_settings(monkeypatch):
     monkeypatch.setattr(plan, "PRESETS", ())
     monkeypatch.setattr(plan, "GAN_PRESETS", ())
     for profile, sizes in ("small", (32, 6000, 1000)), ("paper", (256, 40_000, 50_000)):
-        jobs = [job.settings for job in plan.plan(profile, ["data.root=here"])]
+        works = plan.plan(profile, Path(), ["data.root=here"])
+        jobs = [settings for work in works for settings in jobs_of(work).values()]
         rates = [(s["optimizer"]["name"], s["optimizer"]["lr"]) for s in jobs]
         assert rates == [("adam3", 5e-4), ("oadagrad", 1e-2), ("oadagrad", 5e-4)]
         assert {(s["model"]["width"], s["steps"], s["eval"]["samples"]) for s in jobs} == {sizes}

@@ -1,13 +1,26 @@
 """N steps equal k steps, a resume, and N − k more."""
 
+import pickle
 import shutil
 
+import pandas as pd
 import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from commands import QUIET, ROOT, TINY_GAN, assert_same_run, checkpoint, run, summary, train
+from commands import (
+    QUIET,
+    ROOT,
+    TINY_GAN,
+    assert_same_run,
+    assert_same_state,
+    checkpoint,
+    run,
+    summary,
+    train,
+)
+from twinstep.sampling import load_generator
 
 GAME_METHODS = ["adam3", "oadagrad", "sadam", "amsgrad", "oadam", "extra_adam", "alt_adam"]
 GAN = f"{TINY_GAN} model.log_every=2 eval.every=4"
@@ -144,3 +157,38 @@ def test_runs_stored_by_earlier_releases_go_on(name, tmp_path):
     assert train(f"resume={folder} steps={expected['steps']}", table).code == 0
     assert {key: summary(folder)[key] for key in expected} == pytest.approx(expected, rel=1e-3)
     assert (folder / "metrics.csv").read_text().startswith(rows[: rows.rindex("\n", 0, -1)])
+
+
+def test_what_the_first_release_pickled_and_sampled_is_as_it_was():
+    folder = ROOT / "tests" / "stored" / "format1-objects"
+    expected = yaml.safe_load((folder / "expected.json").read_text())
+    for iterate, pixels in expected.pop("images").items():
+        made = load_generator(folder.parent / "format1-gan", iterate).images(0, 2, seed=3)
+        assert made.flatten().tolist() == pytest.approx(pixels, abs=1)
+    for name, known in expected.items():
+        model = pickle.loads((folder / f"{name}.pickle").read_bytes())
+        found = model.filter(known["inputs"], known["targets"])
+        assert found.tolist() == pytest.approx(list(map(float, known["predictions"])), rel=1e-9)
+
+
+def test_the_command_that_made_a_first_release_run_carries_it_on(tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "format1-gan", tmp_path / "run")
+    command = f"{TINY_GAN} model.width=2 model.ema_decay=0.9 optimizer.eps=0.01 resume=auto steps=4"
+    assert summary(run(folder, command))["gradient_evaluations"] == 4
+
+
+def test_scores_that_are_turned_on_at_a_resume_reach_the_table(tmp_path):
+    whole = run(tmp_path / "whole", GAN, "steps=8 eval.samples=20")
+    late = run(tmp_path / "late", GAN, "steps=3")
+    assert train(f"resume={late} steps=8 eval.samples=20").code == 0
+    assert_same_state(late, whole)
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(f / "metrics.csv") for f in (late, whole)), check_like=True
+    )
+
+
+def test_a_refused_resume_leaves_no_copy(stored, tmp_path):
+    assert train(f"resume={stored} optimizer.lr=0.5 hydra.run.dir=other").code == 2
+    assert {path.name for path in (tmp_path / "other").iterdir()} <= {".lock"}
+    assert train(f"resume={stored} steps=200 hydra.run.dir=other").code == 0
+    assert "already holds a run" in train(f"resume={stored} steps=300 hydra.run.dir=other").err

@@ -1,6 +1,5 @@
 _target_: twinstep.optim.Adam3
 name: adam3
-fits: [game, gan, ring]
 lr: ${oc.select:tuned.adam3.lr,5e-4}
 betas: ${oc.select:tuned.adam3.betas,${oc.create:[0.5,0.9,0.5]}}
 eps: 1.0e-8

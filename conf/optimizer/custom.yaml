@@ -1,5 +1,4 @@
 # Any torch.optim class: optimizer=custom optimizer._target_=torch.optim.SGD +optimizer.momentum=0.9
 _target_: torch.optim.RMSprop
 name: custom
-fits: [game, gan, ring, regression, file]
 lr: 1.0e-3

@@ -1,6 +1,5 @@
 _target_: twinstep.optim.ExtraAdam
 name: extra_adam
-fits: [game, gan, ring]
 lr: ${oc.select:tuned.adam.lr,5e-4}
 betas: ${oc.select:tuned.adam.betas,${oc.create:[0.5,0.9]}}
 eps: 1.0e-8

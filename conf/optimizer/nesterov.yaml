@@ -5,6 +5,5 @@ defaults:
 optimizer:
   _target_: twinstep.optim.Nesterov
   name: nesterov
-  fits: [regression, file]
   lr: ${oc.select:tuned.nesterov.lr,0.001}
   momentum: 0.9

@@ -5,5 +5,4 @@ defaults:
 optimizer:
   _target_: twinstep.optim.NLMS
   name: nlms
-  fits: [regression, file]
   lr: ${oc.select:tuned.nlms.lr,1.0}

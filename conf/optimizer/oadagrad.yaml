@@ -1,5 +1,4 @@
 _target_: twinstep.optim.OptimisticAdagrad
 name: oadagrad
-fits: [game, gan, ring]
 lr: ${oc.select:tuned.oadagrad.lr,5e-4}
 eps: 1.0e-8

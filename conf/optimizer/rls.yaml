@@ -5,6 +5,5 @@ defaults:
 optimizer:
   _target_: twinstep.optim.RLS
   name: rls
-  fits: [regression, file]
   forgetting: 0.999
   prior: 1000.0

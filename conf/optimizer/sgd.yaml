@@ -5,5 +5,4 @@ defaults:
 optimizer:
   _target_: twinstep.optim.GradientDescent
   name: sgd
-  fits: [regression, file]
   lr: ${oc.select:tuned.sgd.lr,0.01}

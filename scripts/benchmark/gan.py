@@ -39,8 +39,8 @@ def clock(device: str) -> float:
 
 
 def textbook_loop(width: int, steps: int, device: str):
-    shape = dcgan.Shape(3, 32, width, 100)
-    networks = generator, critic = dcgan.generator(shape).to(device), dcgan.critic(shape).to(device)
+    generator, critic = dcgan.generator(3, 32, 100, width), dcgan.critic(3, 32, width)
+    networks = generator.to(device), critic.to(device)
     for_generator, for_critic = (
         torch.optim.Adam(n.parameters(), 5e-4, (0.5, 0.9)) for n in networks
     )
@@ -51,7 +51,7 @@ def textbook_loop(width: int, steps: int, device: str):
         for _ in range(steps):
             real = images[torch.randint(len(images), (BATCH,), device=device)]
             latent, mix = (
-                torch.randn(BATCH, 100, 1, 1, device=device),
+                torch.randn(BATCH, 100, device=device),
                 torch.rand(BATCH, 1, 1, 1, device=device),
             )
             textbook_gradients(generator, critic, real, latent, mix, for_critic.step)
@@ -72,8 +72,8 @@ class Stopwatch(pl.Callback):
             self.times.append(clock(self.device))
 
 
-def check_agreement(gan) -> None:
-    real, latent, mix = gan.batch(0)
+def check_agreement(gan, data) -> None:
+    real, latent, mix = gan.inputs(data.take(np.arange(BATCH)), 0)
     ours = gan.field(None, real, latent, mix)[:-1]
     textbook_gradients(gan.generator, gan.critic, real, latent, mix.view(-1, 1, 1, 1))
     theirs = [weight.grad for weight in (*gan.generator.parameters(), *gan.critic.parameters())]
@@ -94,7 +94,7 @@ def iteration(folder: Path, width: int, steps: int, target: float | None, *optio
 
     mine, theirs = race(ours, textbook_loop(width, steps, device), rounds=3)
     if device == "cpu":
-        check_agreement(jobs[0].task)
+        check_agreement(jobs[0].task, jobs[0].data)
     work = f"GAN iteration, width {width}, `{' '.join(options)}`"
     return versus(work, mine, "textbook loop", theirs, target, per=steps)._replace(first=None)
 

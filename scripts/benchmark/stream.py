@@ -46,7 +46,7 @@ def in_fit(dim: int, steps: int) -> Row:
             phi, y = stream.rows(start, min(start + length, steps))
             chunk = StreamChunk(phi, y, np.empty_like(y), np.zeros((2, 1)))
             began = time.perf_counter()
-            chunk.run(TUNER, Clock((0.1, 0.5, 1e-6), start, 0.1), [arrays])
+            chunk.run(TUNER, [Clock((0.1, 0.5, 1e-6), start, 0.1)], [arrays])
             seconds += time.perf_counter() - began
         ends["bare"] = arrays[0]
         return seconds

@@ -5,14 +5,10 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
-from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from hydra import compose, initialize_config_dir
-
-from twinstep.training.command import CONF
-from twinstep.training.folder import RunFolder
+from twinstep.training.command import compose
 from twinstep.training.job import Job
 from twinstep.training.launch import resolve
 
@@ -82,17 +78,13 @@ def fit(
     overrides: Sequence[str], prepare: Callable[[Job], None] = lambda job: None
 ) -> tuple[float, Job]:
     """Run what `train.py` runs, without wandb. Returns the seconds inside `Trainer.fit`."""
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        settings, seconds = (
-            resolve(compose("train", [*overrides, "logger.mode=disabled"]), None),
-            [],
-        )
+    settings, seconds = resolve(compose([*overrides, "logger.mode=disabled"]), None), []
     with (
         tempfile.TemporaryDirectory() as folder,
         redirect_stdout(io.StringIO()),
         redirect_stderr(io.StringIO()),
     ):
-        job = Job(settings, RunFolder(Path(folder)))
+        job = Job(settings, folder)
         prepare(job)
         inner = job.trainer.fit
 

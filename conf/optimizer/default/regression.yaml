@@ -1,7 +1,6 @@
 # @package optimizer
 _target_: twinstep.optim.HighOrderTuner
 name: ht
-fits: [regression, file]
 lr: ${oc.select:tuned.ht.lr,1.0}
 beta: 0.5
 mu: ${oc.select:tuned.ht.mu,1.0e-6}

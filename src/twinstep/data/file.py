@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from twinstep.checks import whole
+from twinstep.data.source import Source
 from twinstep.data.tables import Table, TextOptions
 from twinstep.loops.chunk import Array
 from twinstep.streams.lags import Lags, Rows
@@ -14,7 +15,7 @@ from twinstep.streams.lags import Lags, Rows
 _VALUES_PER_BLOCK = 2**20
 
 
-class FileStream:
+class FileStream(Source):
     """A step is a row of the table. One that lacks a value, or a lagged one, is passed over.
 
     Args:
@@ -37,6 +38,7 @@ class FileStream:
         decimal: Literal["point", "comma"] | None = None,
         encoding: str = "utf-8-sig",
     ) -> None:
+        super().__init__()
         if path is None or target is None:
             raise ValueError("data=file needs data.path=FILE and data.target=COLUMN")
         delay = int(bool(na and nb)) if delay is None else delay

@@ -5,13 +5,14 @@ from scipy.special import bdtr
 
 from twinstep.checks import finite, in_range, require_memory, whole
 from twinstep.data import randomness
+from twinstep.data.source import Source
 from twinstep.loops.chunk import Array
 from twinstep.rules.method import Value
 
 _CHANCE = 1 / 3  # that s = c
 
 
-class QuadraticGame:
+class QuadraticGame(Source):
     """min over θ, max over α of f = s(θ − α) + a(θ² − α²) + kθα; s is c one time in three, else 1.
 
     The defaults are the game of ADAM³'s Figure 1. `curvature` is a; at 0 the game is bilinear.
@@ -20,13 +21,14 @@ class QuadraticGame:
 
     def __init__(
         self,
-        seed: int,
+        seed: int = 0,
         c: float = 1010.0,
         k: float = 0.01,
         curvature: float = 1.0,
         batch_size: int = 1,
         replicas: int = 1,
     ) -> None:
+        super().__init__()
         self.shape = in_range("curvature", curvature, 0), finite("k", k)
         if not any(self.shape):
             raise ValueError("k must not be 0 when curvature is 0: the game has no equilibrium")

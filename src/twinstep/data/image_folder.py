@@ -11,7 +11,8 @@ from filelock import FileLock
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
-from twinstep.data.image_sets import ImageSet, download_folder
+from twinstep.data.image_sets import ImageSet
+from twinstep.data.images import download_folder
 from twinstep.storage.atomic import replacing
 
 SUFFIXES = (
@@ -27,7 +28,8 @@ _NAMED = 10  # unreadable ones, in the error
 class ImageFolder(ImageSet):
     """Every image at any depth under `path`, upright, cropped to its centre and scaled to `size`.
 
-    Hidden files and folders, and files that are not images by their suffix, are left out.
+    Hidden files and folders, and files that are not images by their suffix, are left out. If all
+    images lie in subfolders, the place of each one's first folder in sorted order is its label.
     """
 
     def __init__(
@@ -50,7 +52,9 @@ class ImageFolder(ImageSet):
             if not cache.exists():
                 _decode_all(files, size, cache)
         pixels = np.memmap(cache, np.uint8, "r", shape=(len(files), size, size, 3))
-        super().__init__(pixels, seed, batch_size, root)
+        tops = [file.relative_to(folder).parts[:-1][:1] for file in files]
+        labels = np.unique(np.ravel(tops), return_inverse=True)[1] if all(tops) else None
+        super().__init__(pixels, seed, batch_size, root, labels)
 
 
 def _find(folder: Path) -> list[Path]:

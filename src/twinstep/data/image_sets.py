@@ -1,51 +1,65 @@
-"""The image sets that a GAN can train on."""
+"""The image sets that are held as one array of pixels."""
 
-from pathlib import Path
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from filelock import FileLock
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
+from torch import Tensor
 
-from twinstep.checks import whole
-from twinstep.data import randomness
+from twinstep.data.images import Images, Indices, check_labels, download_folder
+from twinstep.data.source import Span
 
 Pixels = NDArray[np.uint8]
 
-
-def download_folder(root: str | None) -> Path:
-    return user_cache_path("twinstep") if root is None else Path(root).expanduser()
+_MOST_BYTES_ON_DEVICE = 2**31
 
 
-class ImageSet:
-    """Square images as (count, size, size, channels), visited in a new order each epoch."""
+class ImageSet(Images):
+    """`pixels` are (count, height, width, channels). On a GPU they are kept there, if they fit."""
 
-    identity = ""  # tells apart sets of one kind, so that a run resumes on its own images
-
-    def __init__(self, pixels: Pixels, seed: int, batch_size: int, root: str | None) -> None:
-        self.pixels, self.root = pixels, download_folder(root)
-        self.batch_size = whole("batch_size", batch_size, least=2)
-        _, self.size, _, self.channels = pixels.shape
-        self._keys = randomness.keys(seed, "order")
-        self._epoch, self._order = -1, np.empty(0, np.int64)
+    def __init__(
+        self,
+        pixels: Pixels,
+        seed: int,
+        batch_size: int,
+        root: str | None,
+        labels: Indices | None = None,
+    ) -> None:
+        super().__init__(seed, batch_size, root)
+        self.pixels, self.labels, self.has_labels = pixels, labels, labels is not None
+        self.shape = pixels.shape[3], *pixels.shape[1:3]
+        self._on_device: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.pixels)
 
-    def indices(self, start: int, stop: int) -> NDArray[np.int64]:
-        """The images at places `start` to `stop` of the endless order of training."""
-        epochs, places = np.divmod(np.arange(start, stop), len(self))
-        for epoch in range(epochs[0], epochs[-1] + 1):
-            if epoch != self._epoch:
-                ranks = randomness.uniform(self._keys, epoch * len(self), (epoch + 1) * len(self))
-                self._epoch, self._order = epoch, ranks[0].argsort(kind="stable")
-            places[epochs == epoch] = self._order[places[epochs == epoch]]
-        return np.asarray(places)
-
-    def take(self, indices: NDArray[np.int64] | slice) -> torch.Tensor:
-        """Those images as channels-last uint8, shaped (count, channels, size, size)."""
+    def take(self, indices: Indices | slice) -> Tensor:
         return torch.from_numpy(np.array(self.pixels[indices])).permute(0, 3, 1, 2)
+
+    def load(self, shares: Iterator[Span], task: Any) -> Iterator[Any]:
+        fits = task.device.type != "cpu" and self.pixels.nbytes < _MOST_BYTES_ON_DEVICE
+        if fits and self._on_device is None:
+            self._on_device = torch.tensor(self.pixels, device=task.device)
+        for share in shares:
+            indices = self.indices(*share)
+            if fits and self._on_device is not None:
+                chosen = torch.from_numpy(indices).to(task.device, non_blocking=True)
+                images = self._on_device[chosen].permute(0, 3, 1, 2)
+            else:
+                images = self.take(indices)
+            labelled = task.classes and self.labels is not None
+            yield (images, torch.from_numpy(self.labels[indices])) if labelled else images  # type: ignore[index]
+
+    def check_fit(self, task: Any, *where: Any) -> None:
+        super().check_fit(task, *where)
+        if task.classes:
+            check_labels(torch.tensor(self.labels), task.classes)
+
+    def teardown(self, stage: str) -> None:
+        self._on_device = None
 
 
 class Cifar10(ImageSet):
@@ -57,17 +71,18 @@ class Cifar10(ImageSet):
         folder = download_folder(root)
         try:
             try:
-                pixels = CIFAR10(folder).data
+                found = CIFAR10(folder)
             except RuntimeError:
                 folder.mkdir(parents=True, exist_ok=True)
                 with FileLock(folder / "cifar10.lock"):  # the jobs of a sweep start together
-                    pixels = CIFAR10(folder, download=True).data
+                    found = CIFAR10(folder, download=True)
         except (OSError, RuntimeError) as error:
             raise ValueError(
                 f"CIFAR-10 is not in {folder} and could not be downloaded ({error}). Pass "
                 "data.root=FOLDER, where FOLDER holds cifar-10-batches-py, or use data=digits."
             ) from error
-        super().__init__(np.ascontiguousarray(pixels), seed, batch_size, root)
+        pixels, labels = np.ascontiguousarray(found.data), np.array(found.targets)
+        super().__init__(pixels, seed, batch_size, root, labels)
 
 
 class Digits(ImageSet):
@@ -77,6 +92,5 @@ class Digits(ImageSet):
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        self.labels = digits.target
         pixels = np.rint(digits.images * (255 / 16)).astype(np.uint8)[..., None]
-        super().__init__(pixels, seed, batch_size, root)
+        super().__init__(pixels, seed, batch_size, root, digits.target)

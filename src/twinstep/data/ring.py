@@ -1,20 +1,26 @@
 """A ring of Gaussians in the plane, which shows whether a GAN drops modes."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
+import torch
 
 from twinstep.checks import positive, require_memory, whole
 from twinstep.data import randomness
+from twinstep.data.source import Samples, Span
 from twinstep.loops.chunk import Array
 
 _NEAR = 3.0  # standard deviations; 98.9% of a mode's own samples lie this close to it
 _COVERED = 0.25  # of its fair share of all samples, for a mode to count
 
 
-class Ring:
+class Ring(Samples):
     """`modes` equally likely Gaussians of deviation `std`, spaced evenly on the unit circle."""
 
     def __init__(self, seed: int, modes: int = 8, std: float = 0.05, batch_size: int = 128) -> None:
-        self.batch_size, self.std = whole("batch_size", batch_size, least=2), positive("std", std)
+        super().__init__(batch_size)
+        self.std = positive("std", std)
         require_memory(f"modes={modes}", 2**17 * whole("modes", modes))
         angles = 2 * np.pi * np.arange(modes) / modes
         self.centres = np.stack([np.cos(angles), np.sin(angles)], axis=1)
@@ -30,6 +36,9 @@ class Ring:
         return np.asarray(
             self.centres[modes] + self.std * randomness.normal(self._keys, start, stop).T
         )
+
+    def load(self, shares: Iterator[Span], task: Any) -> Iterator[torch.Tensor]:
+        return (torch.from_numpy(self.points(*share)).to(task.dtype) for share in shares)
 
     def coverage(self, points: Array) -> dict[str, float]:
         """`modes_covered`, and `missing_mass`: how much of the modes' fair shares is not there."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from twinstep.checks import finite, in_range, one_of, positive, require_memory, whole
 from twinstep.data import randomness
+from twinstep.data.source import Source
 from twinstep.loops.chunk import Array
 
 REGRESSORS = ("constant", "white", "correlated", "jumping", "fading")
@@ -17,7 +18,7 @@ _BLOCK = 8192  # samples of the correlated signal that share one run-in
 _FREEDOM = 3.0  # of the heavy-tailed noise: the least whole number with a finite variance
 
 
-class SyntheticStream:
+class SyntheticStream(Source):
     """y = φᵀθ* + η. The replicas share θ*, whose entries have a root mean square of 1.
 
     Args:
@@ -34,7 +35,7 @@ class SyntheticStream:
 
     def __init__(
         self,
-        seed: int,
+        seed: int = 0,
         dim: int = 16,
         regressors: str = "white",
         scale: float = 1.0,
@@ -46,6 +47,7 @@ class SyntheticStream:
         bias: float = 0.1,
         replicas: int = 1,
     ) -> None:
+        super().__init__()
         self.dim, self.replicas = whole("dim", dim), whole("replicas", replicas)
         require_memory(f"dim={dim} with replicas={replicas}", 128 * replicas * (dim + _BLOCK // 4))
         self._regressors = one_of("regressors", regressors, REGRESSORS)

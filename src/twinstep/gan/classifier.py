@@ -23,7 +23,7 @@ class DigitClassifier(Classifier):
 
     def __init__(self, digits: Digits) -> None:
         super().__init__()
-        pixels, labels = _scaled(digits.take(slice(None))), torch.from_numpy(digits.labels)
+        pixels, labels = _scaled(digits.take(slice(None))), torch.tensor(digits.labels)
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(0)
             self.body = nn.Sequential(nn.Linear(64, self.num_features), nn.ReLU())

@@ -1,8 +1,13 @@
 """The generator and critic for square images, from torch's stock layers."""
 
+from collections import OrderedDict
 from typing import NamedTuple
 
-from torch import nn
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from twinstep.checks import require_memory, whole
 
 LEAK = 0.2
 
@@ -12,60 +17,79 @@ class Stage(NamedTuple):
 
     outer: int  # channels on the image's side
     inner: int
-    kernel: int = 4
-    stride: int = 2
+    kernel: int
+    stride: int
     padding: int = 1
 
 
-class Shape(NamedTuple):
-    """What fixes the two networks. `size` is a multiple of 8."""
+def plan(channels: int, size: int, width: int) -> tuple[list[Stage], int]:
+    """The stages from the image down, which double the channels, and the smallest map's side.
 
-    channels: int
-    size: int
-    width: int
-    latent: int
-
-    @property
-    def base(self) -> int:
-        """The side of the smallest map: 4 where the size is a power of two."""
-        side = self.size
-        while side % 2 == 0 and side >= 8:
-            side //= 2
-        return side
-
-    @property
-    def stages(self) -> list[Stage]:
-        """From the image down to the smallest map, doubling the channels at each stage."""
-        if self.size == 8:  # one halving alone would leave a single hidden layer
-            return [Stage(self.channels, self.width, 3, 1), Stage(self.width, 2 * self.width)]
-        widths = [self.width << i for i in range((self.size // self.base).bit_length() - 1)]
-        return [Stage(*pair) for pair in zip([self.channels, *widths], widths, strict=False)]
-
-    @property
-    def parameter_count(self) -> int:
-        """Of both networks' kernels."""
-        body = sum(2 * s.outer * s.inner * s.kernel**2 for s in self.stages)
-        return body + self.base**2 * self.stages[-1].inner * (self.latent + 1)
-
-    @property
-    def activation_count(self) -> int:
-        """Of one network's maps, for one image."""
-        return sum(s.inner * (self.base << i) ** 2 for i, s in enumerate(reversed(self.stages)))
+    They halve the side while it is even and at least 8. There are at least two of them: failing
+    that, an odd side is halved too, and then stages that keep the side come first.
+    """
+    if isinstance(size, tuple | list):
+        raise ValueError(
+            f"the built-in networks need square images, and these are {size[0]}×{size[1]}. Crop "
+            "them, or set model.generator._target_ and model.critic._target_."
+        )
+    side, shapes = whole("size", size, least=2), list[tuple[int, int]]()
+    while side >= 8 and (side % 2 == 0 or len(shapes) < 2 or side > 16):
+        shapes.append((4 - side % 2, 2))
+        side = (side + 1) // 2
+    shapes[:0] = [(3, 1)] * (2 - len(shapes))
+    widths = [channels, *(whole("width", width) << i for i in range(len(shapes)))]
+    stages = [Stage(widths[i], widths[i + 1], *shape) for i, shape in enumerate(shapes)]
+    require_memory(f"width={width}", 48 * sum(s.outer * s.inner * s.kernel**2 for s in stages))
+    return stages, side
 
 
-def generator(shape: Shape) -> nn.Sequential:
-    """Maps (n, latent, 1, 1) to images in [−1, 1]."""
-    layers: list[nn.Module] = [nn.ConvTranspose2d(shape.latent, shape.stages[-1].inner, shape.base)]
-    for s in reversed(shape.stages):
+def generator(
+    channels: int, size: int, latent: int, width: int, classes: int | None = None
+) -> nn.Module:
+    """Maps (n, latent) to images in [−1, 1]."""
+    (stages, side), inputs = plan(channels, size, width), latent + (classes or 0)
+    require_memory(f"latent={latent}", 24 * inputs * stages[-1].inner * side**2)
+    layers: list[nn.Module] = [nn.ConvTranspose2d(inputs, stages[-1].inner, side)]
+    for s in reversed(stages):
         layers += [nn.BatchNorm2d(s.inner), nn.ReLU(inplace=True)]
         layers += [nn.ConvTranspose2d(s.inner, s.outer, s.kernel, s.stride, s.padding)]
-    return nn.Sequential(*layers, nn.Tanh())
+    # Checkpoints hold each layer's weights under its number.
+    numbered = [(str(i), layer) for i, layer in enumerate([*layers, nn.Tanh()])]
+    body = nn.Sequential(OrderedDict([("map", nn.Unflatten(1, (inputs, 1, 1))), *numbered]))
+    return LabelledGenerator(body, classes) if classes else body
 
 
-def critic(shape: Shape) -> nn.Sequential:
+def critic(channels: int, size: int, width: int, classes: int | None = None) -> nn.Module:
     """Maps images to one score each."""
-    layers: list[nn.Module] = []
-    for stage in shape.stages:
+    (stages, side), layers = plan(channels, size, width), list[nn.Module]()
+    for stage in stages:
         layers += [nn.Conv2d(*stage), nn.InstanceNorm2d(stage.inner, affine=True)]
         layers += [nn.LeakyReLU(LEAK, inplace=True)]
-    return nn.Sequential(*layers, nn.Conv2d(shape.stages[-1].inner, 1, shape.base), nn.Flatten(0))
+    head = nn.Conv2d(stages[-1].inner, 1 + (classes or 0), side)
+    body = nn.Sequential(*layers, head, nn.Flatten(0))
+    return LabelledCritic(body) if classes else body
+
+
+class LabelledGenerator(nn.Module):
+    """The label joins the latent, one-hot."""
+
+    def __init__(self, body: nn.Module, classes: int) -> None:
+        super().__init__()
+        self.body, self.classes = body, classes
+
+    def forward(self, latent: Tensor, labels: Tensor) -> Tensor:
+        code = F.one_hot(labels, self.classes).to(latent.dtype) * self.classes**0.5
+        return self.body(torch.cat([latent, code], 1))  # type: ignore[no-any-return]
+
+
+class LabelledCritic(nn.Module):
+    """A score for all classes, plus the label's own: Miyato and Koyama's projection (2018)."""
+
+    def __init__(self, body: nn.Module) -> None:
+        super().__init__()
+        self.body = body
+
+    def forward(self, images: Tensor, labels: Tensor) -> Tensor:
+        scores: Tensor = self.body(images).view(len(images), -1)
+        return scores[:, 0] + scores.gather(1, labels[:, None] + 1)[:, 0]

@@ -82,7 +82,7 @@ class _FromImage(torch.autograd.Function):
         return by_images, _weight_gradient(images, g, weight, ctx.stride), None
 
 
-def _convolves(layer: Any, kind: type, *shapes: tuple[int, int, int]) -> bool:
+def _convolves(layer: Any, kind: Any, *shapes: tuple[int, int, int]) -> bool:
     """Whether `layer` is a dense convolution with one of those (kernel, stride, padding)."""
     if type(layer) is not kind or layer.bias is None:
         return False
@@ -93,7 +93,7 @@ def _convolves(layer: Any, kind: type, *shapes: tuple[int, int, int]) -> bool:
     )
 
 
-def _meets_a_point(layer: Any, kind: type) -> bool:
+def _meets_a_point(layer: Any, kind: Any) -> bool:
     return type(layer) is kind and _convolves(layer, kind, (layer.kernel_size[0], 1, 0))
 
 
@@ -116,24 +116,28 @@ class FastPlayers:
     gradient is exactly zero.
     """
 
-    def __init__(self, generator: nn.Sequential, critic: nn.Sequential) -> None:
-        self._first, *self._hidden, self._last, _ = list[Any](generator)
+    separable = True
+
+    def __init__(self, generator: Any, critic: Any) -> None:
+        _, self._first, *self._hidden, self._last, _ = list[Any](generator)
         *body, self._head, _ = list[Any](critic)
         self._stages = list(zip(body[::3], body[1::3], body[2::3], strict=True))
 
     @staticmethod
-    def fit(generator: nn.Module, critic: nn.Module, samples: Tensor) -> bool:
+    def fit(generator: Any, critic: Any, samples: Tensor) -> bool:
         """Whether this class computes just what those networks would, on such samples."""
         if not (type(generator) is type(critic) is nn.Sequential and samples.is_cpu):
             return False
         if torch.is_autocast_enabled("cpu") or not (is_stock(generator) and is_stock(critic)):
             return False
-        if samples.ndim != 4 or len(generator) < 3 or len(critic) < 5 or len(critic) % 3 != 2:
+        if samples.ndim != 4 or len(generator) < 4 or len(critic) < 5 or len(critic) % 3 != 2:
             return False
-        first, *_, last, squash = list[Any](generator)
+        as_map, first, *_, last, squash = list[Any](generator)
         *body, head, flatten = list[Any](critic)
         if not (
-            _meets_a_point(first, nn.ConvTranspose2d)
+            type(as_map) is nn.Unflatten
+            and tuple(as_map.unflattened_size)[1:] == (1, 1)
+            and _meets_a_point(first, nn.ConvTranspose2d)
             and _convolves(last, nn.ConvTranspose2d, *_STAGES)
             and type(squash) is nn.Tanh
             and all(map(_is_stage, body[::3], body[1::3], body[2::3]))
@@ -142,12 +146,19 @@ class FastPlayers:
         ):
             return False
         side = head.kernel_size[0] * math.prod(conv.stride[0] for conv in body[::3])
-        return head.out_channels == 1 and samples.shape[2:] == (side, side)
+        made = first.kernel_size[0]
+        for layer in list[Any](generator)[2:]:
+            if type(layer) is nn.ConvTranspose2d and _convolves(layer, type(layer), *_STAGES):
+                made *= layer.stride[0]
+            elif type(layer) not in (nn.BatchNorm2d, nn.ReLU, nn.Tanh):
+                return False
+        shape = last.out_channels, side, side
+        return head.out_channels == 1 and made == side and samples.shape[1:] == shape
 
     def generate(self, latent: Tensor) -> Tensor:
         first, last = self._first, self._last
         bias = first.bias.repeat(first.kernel_size[0] ** 2)
-        x = _as_map(torch.addmm(bias, latent.flatten(1), _matrix(first.weight)), first.kernel_size)
+        x = _as_map(torch.addmm(bias, latent, _matrix(first.weight)), first.kernel_size)
         for layer in self._hidden:
             x = layer(x)
         return torch.tanh(_transposed(x, last.weight, last.stride) + last.bias[:, None, None])

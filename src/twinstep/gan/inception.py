@@ -58,11 +58,11 @@ class Inception(Classifier):
         self.requires_grad_(False).to(memory_format=torch.channels_last).eval()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        count, size = len(images), images.shape[-1]
-        enlarge = _enlarging(size, self._is_tf, images.device)
+        count, _, height, width = images.shape
+        down, across = (_enlarging(side, self._is_tf, images.device) for side in (height, width))
         scaled = images.expand(-1, 3, -1, -1) / (128 if self._is_tf else 127.5) - 1
-        rows = (scaled @ enlarge.T).permute(0, 2, 3, 1).reshape(count, size, -1)
-        features = self.body((enlarge @ rows).view(count, _SIDE, _SIDE, 3).permute(0, 3, 1, 2))
+        rows = (scaled @ across.T).permute(0, 2, 3, 1).reshape(count, height, -1)
+        features = self.body((down @ rows).view(count, _SIDE, _SIDE, 3).permute(0, 3, 1, 2))
         # The published protocol leaves out the last bias.
         bias = None if self._is_tf else self.head.bias
         return features, F.linear(features, self.head.weight, bias)

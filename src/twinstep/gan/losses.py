@@ -1,46 +1,37 @@
-"""GAN losses, arranged so that one backward pass gives each player the gradient of its own.
+"""GAN losses, and their arrangement so that one backward pass gives each player its own gradient.
 
-A loss takes a batch and its penalty's weight. It returns the scalar to differentiate, and the
-critic's loss, the generator's loss and the penalty, to log.
+A loss maps the real and the fake scores to the critic's loss and the generator's. An objective
+takes a batch and the penalty's weight. It returns the scalar to differentiate, and `PARTS` to log.
 """
 
 from collections.abc import Callable
-from typing import Protocol
+from functools import partial
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
+
+from twinstep.gan.players import Players
 
 PARTS = ("critic_loss", "generator_loss", "penalty")
 
-
-class Players(Protocol):
-    """A way to evaluate a generator and a critic that treats each sample on its own."""
-
-    def generate(self, latent: Tensor) -> Tensor: ...
-
-    def score(self, samples: Tensor) -> Tensor: ...
-
-    def score_and_slope(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        """The scores and their gradients by the samples, differentiable by the critic's weights."""
+Loss = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+Objective = Callable[[Players, Tensor, Tensor, Tensor, float], tuple[Tensor, Tensor]]
 
 
-class PlainPlayers:
-    """Any two networks, through autograd."""
+def hinge(real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
+    """Lim and Ye 2017."""
+    return F.relu(1 - real).mean() + F.relu(1 + fake).mean(), -fake.mean()
 
-    def __init__(self, generator: nn.Module, critic: nn.Module) -> None:
-        self._generator, self._critic = generator, critic
 
-    def generate(self, latent: Tensor) -> Tensor:
-        return self._generator(latent).to(latent.dtype)  # type: ignore[no-any-return]
+def non_saturating(real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
+    """Goodfellow et al. 2014, on logits."""
+    return F.softplus(-real).mean() + F.softplus(fake).mean(), F.softplus(-fake).mean()
 
-    def score(self, samples: Tensor) -> Tensor:
-        return self._critic(samples).to(samples.dtype)  # type: ignore[no-any-return]
 
-    def score_and_slope(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        samples = samples.detach().requires_grad_()
-        scores = self.score(samples)
-        return scores, torch.autograd.grad(scores.sum(), samples, create_graph=True)[0]
+def relativistic(real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
+    """Jolicoeur-Martineau 2019, on pairs."""
+    return F.softplus(fake - real).mean(), F.softplus(real - fake).mean()
 
 
 def wgan_gp(
@@ -62,24 +53,41 @@ def wgan_gp(
     return loss, torch.stack([loss, -fake_score, penalty]).detach()
 
 
-def relativistic(
-    players: Players, real: Tensor, latent: Tensor, mix: Tensor, weight: float
+def on_scores(
+    loss: Loss, players: Players, real: Tensor, latent: Tensor, mix: Tensor, weight: float
 ) -> tuple[Tensor, Tensor]:
-    """The paired relativistic loss, with weight/2 times R1 and R2, the mean squared slopes at real
-    and at fake samples.
+    """Any loss, with weight/2 times R1 and R2, the mean squared slopes at real and fake samples.
 
-    R2 already needs the critic's slope at the fakes, so the generator's gradient follows from it by
-    the chain rule, without another pass through the critic.
+    R2 needs the critic's slope at the fakes. For a separable critic the generator's gradient
+    follows from that by the chain rule, without another pass through the critic.
     """
     fake = players.generate(latent)
-    real_scores, real_slope = players.score_and_slope(real)
-    fake_scores, fake_slope = players.score_and_slope(fake)
-    margin = real_scores - fake_scores
-    penalty = weight / 2 * (real_slope.square().sum() + fake_slope.square().sum()) / len(real)
-    loss = F.softplus(-margin).mean() + penalty
-    by_fake = (_for_each(-margin.sigmoid() / len(real), real) * fake_slope).detach()
-    parts = torch.stack([loss, F.softplus(margin).mean(), penalty]).detach()
-    return loss + (by_fake * fake).sum(), parts
+    fixed = fake.detach().requires_grad_(fake.requires_grad)
+    if weight:
+        real_scores, real_slope = players.score_and_slope(real)
+        fake_scores, fake_slope = players.score_and_slope(fixed)
+        penalty = weight / 2 * (real_slope.square().sum() + fake_slope.square().sum()) / len(real)
+    else:
+        real_scores, fake_scores = players.score(real), players.score(fixed)
+        penalty = real.new_zeros(())
+    critic_loss, generator_loss = _pair(loss(real_scores, fake_scores))
+    total = critic_loss + penalty
+    parts = torch.stack([total, generator_loss, penalty]).detach()
+    if not fake.requires_grad:
+        return total, parts
+    if weight and players.separable:
+        (by_score,) = torch.autograd.grad(generator_loss, fake_scores, retain_graph=True)
+        by_fake = _for_each(by_score, real) * fake_slope.detach()
+    else:
+        (by_fake,) = torch.autograd.grad(generator_loss, fixed, retain_graph=True)
+    return total + (by_fake * fake).sum(), parts
+
+
+def _pair(losses: object) -> tuple[Tensor, Tensor]:
+    match losses:
+        case (Tensor(ndim=0) as critic_loss, Tensor(ndim=0) as generator_loss):
+            return critic_loss, generator_loss
+    raise ValueError("a loss must return (critic_loss, generator_loss), two scalar tensors")
 
 
 def _norms(slopes: Tensor) -> Tensor:
@@ -90,5 +98,10 @@ def _for_each(numbers: Tensor, samples: Tensor) -> Tensor:
     return numbers.view(-1, *[1] * (samples.ndim - 1))
 
 
-Loss = Callable[[Players, Tensor, Tensor, Tensor, float], tuple[Tensor, Tensor]]
-LOSSES: dict[str, Loss] = {"wgan_gp": wgan_gp, "relativistic": relativistic}
+# Each with its penalty's default weight.
+NAMED: dict[str, tuple[Objective, float]] = {
+    "wgan_gp": (wgan_gp, 10.0),
+    "relativistic": (partial(on_scores, relativistic), 10.0),
+    "hinge": (partial(on_scores, hinge), 0.0),
+    "non_saturating": (partial(on_scores, non_saturating), 0.0),
+}

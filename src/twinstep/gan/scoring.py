@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torchmetrics.image import FrechetInceptionDistance, InceptionScore, KernelInceptionDistance
 
 from twinstep.checks import one_of, require_memory, whole
-from twinstep.data.image_sets import Digits, ImageSet
+from twinstep.data.image_sets import Digits
+from twinstep.data.images import Images
 from twinstep.gan.classifier import Classifier, DigitClassifier
 
 METRICS = ("score", "fid", "kid")
@@ -54,7 +55,7 @@ class ScoreOptions:
 class Scorer:
     """Scores images against `data`. Under DDP every rank must call it, and judges its share."""
 
-    def __init__(self, options: ScoreOptions, data: ImageSet) -> None:
+    def __init__(self, options: ScoreOptions, data: Images) -> None:
         self._options, self._data = options, data
         self.classifier = _classifier(options.weights, data)
         self._real: Tensor | None = None
@@ -130,9 +131,14 @@ class Scorer:
         return features, logits
 
 
-def _classifier(weights: str, data: ImageSet) -> Classifier:
+def _classifier(weights: str, data: Images) -> Classifier:
     if isinstance(data, Digits):
         return DigitClassifier(data)
+    if data.shape[0] not in (1, 3):
+        raise ValueError(
+            f"Inception scores grey or RGB images, and these have {data.shape[0]} channels. Set "
+            "eval.samples=0."
+        )
     from twinstep.gan.inception import Inception  # torchvision takes seconds to import
 
     return Inception(weights, data.root)

@@ -162,7 +162,7 @@ def _compile(method: Method | None, settings: int, leakless: bool, unrolled: int
     rules: Values = (*known.rules, None, None)
     first, second = rules[:2]
     gains_at, normalized, version = known.gains, known.normalized, fingerprint(known)
-    is_rls, is_rule = method == RLS, bool(known.rules) and not leakless
+    has_matrix, is_rule = bool(method and method.has_matrix), bool(known.rules) and not leakless
 
     def calibrated(
         x: Array,
@@ -224,7 +224,7 @@ def _compile(method: Method | None, settings: int, leakless: bool, unrolled: int
                 elif is_rule and live:
                     phi = plain[ROW]
                     guess = learn_row(first, second, normalized, fields, phi, width, target, gains)
-                elif is_rls and live:
+                elif has_matrix and live:
                     guess = rls_row(arrays, k, plain[ROW], width, target, gains)
                 else:
                     guess = _predict(lanes[0], row, blocks)

@@ -20,8 +20,8 @@ class Clock(NamedTuple):
 
 
 class Chunk(Protocol):
-    def run(self, method: Method, clock: Clock, players: list[tuple[Array, ...]]) -> int:
-        """Update each player's `(point, *state)` in place, and return the steps completed.
+    def run(self, method: Method, clocks: list[Clock], players: list[tuple[Array, ...]]) -> int:
+        """Update each player's `(point, *state)` in place, by its clock; return the steps taken.
 
         They fall short of the chunk's length if the next one met a non-finite value.
         """

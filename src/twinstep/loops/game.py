@@ -56,6 +56,13 @@ def _move(
 
 
 @jitable
+def _follow(rule: Rule | None, movers: Values, count: int, gains: Floats) -> None:
+    """Apply `rule` to the field that `_move` has just taken."""
+    if rule is not None:
+        apply_rule(rule, movers, count, 1.0, gains)
+
+
+@jitable
 def _add_squares(field: Field, game: Values, mean: float, squares: Value) -> bool:
     point, _, n, shape = game
     finite = True
@@ -73,14 +80,18 @@ def _copy_pairs(source: Values, destination: Values) -> None:
 
 
 @cache
-def _game_loop(method: Method, field: Field, alternates: bool, single: bool) -> Kernel:
-    """With `single`, there is one replica, whose state then stays in registers."""
+def _game_loop(method: Method, field: Field, alternates: bool, single: bool, apart: bool) -> Kernel:
+    """With `single`, there is one replica, whose state then stays in registers.
+
+    With `apart`, α's clock is not θ's.
+    """
     first, second = (*method.rules, None)[:2]
     gains_at, version = method.gains, fingerprint(method)
 
     def play(
         arrays: Values,
         clock: Clock,
+        other: Clock,
         draws: Array,
         mean: float,
         shape: Floats,
@@ -95,7 +106,7 @@ def _game_loop(method: Method, field: Field, alternates: bool, single: bool) -> 
         both = local_pairs(home) if single else home
         _copy_pairs(home, both)
         point, sums = both[0], data_of((squares,), 0)[0]
-        game, t = (point, both[1], n, shape), 0
+        game, t, other_lr = (point, both[1], n, shape), 0, other.last_lr
         # Two steps a round, so that the compiler shares the directions that both need.
         going = True
         while going:
@@ -106,16 +117,23 @@ def _game_loop(method: Method, field: Field, alternates: bool, single: bool) -> 
                 gains, now = gains_at(settings, taken + t + 1, last_lr), t * gradients * n
                 if alternates:
                     for turn in range(gradients - 1):
-                        own = gains_at(settings, (taken + t) * (gradients - 1) + turn + 1, last_lr)
+                        update = (other.step + t) * (gradients - 1) + turn + 1
+                        own = gains_at(other.settings, update, other_lr)
                         _move(
                             first, field, game, data_of((draws,), now)[0], shifted(both, n), n, own
                         )
                         now += n
                     _move(first, field, game, data_of((draws,), now)[0], both, n, gains)
+                elif apart:
+                    own = gains_at(other.settings, other.step + t + 1, other_lr)
+                    _move(first, field, game, data_of((draws,), now)[0], both, n, gains)
+                    _follow(first, shifted(both, n), n, own)
+                    _move(second, field, game, data_of((draws,), now + n)[0], both, n, gains)
+                    _follow(second, shifted(both, n), n, own)
                 else:
                     _move(first, field, game, data_of((draws,), now)[0], both, 2 * n, gains)
                     _move(second, field, game, data_of((draws,), now + n)[0], both, 2 * n, gains)
-                last_lr = settings[0]
+                last_lr, other_lr = settings[0], other.settings[0]
                 if backtrack.period and (backtrack.steps + t + 1) % backtrack.period == 0:
                     for i in range(2 * n):
                         point[i] = slow[i] = slow[i] + backtrack.alpha * (point[i] - slow[i])
@@ -123,7 +141,7 @@ def _game_loop(method: Method, field: Field, alternates: bool, single: bool) -> 
         _copy_pairs(both, home)
         return t
 
-    name = f"{method.name}_{field.__name__}_{alternates}_{single}"
+    name = f"{method.name}_{field.__name__}_{alternates}_{single}_{apart}"
     return compile_loop(play, name, fastmath={"contract"})
 
 
@@ -144,15 +162,16 @@ class GameChunk:
     backtrack: Backtrack = _NEVER
     slow: tuple[Array, ...] = ()
 
-    def run(self, method: Method, clock: Clock, players: list[tuple[Array, ...]]) -> int:
+    def run(self, method: Method, clocks: list[Clock], players: list[tuple[Array, ...]]) -> int:
         replicas = len(self.squares)
         if self.draws.shape[1:] != (len(method.rules) + self.turns, replicas):
             raise ValueError("a game needs one draw for each gradient of each replica")
         pairs = [*zip(*players, strict=True), self.slow or (np.empty(replicas),) * 2]
         point, *state, slow = joint = [np.array(pair).reshape(2 * replicas) for pair in pairs]
         arrays = point, np.empty_like(point), *state
-        done = _game_loop(method, self.field, self.turns > 0, replicas == 1)(
-            arrays, clock, self.draws, self.mean, self.shape, self.squares, self.backtrack, slow
+        kind = self.turns > 0, replicas == 1, clocks[0] != clocks[1]
+        done = _game_loop(method, self.field, *kind)(
+            arrays, *clocks, self.draws, self.mean, self.shape, self.squares, self.backtrack, slow
         )
         for both, (theta, alpha) in zip(joint, pairs, strict=True):
             theta[:], alpha[:] = both[:replicas], both[replicas:]

@@ -10,7 +10,7 @@ from numba.extending import register_jitable
 from twinstep.loops.chunk import Array, Clock
 from twinstep.loops.compiler import Kernel, compile_loop, fingerprint
 from twinstep.loops.memory import data_of, load, store
-from twinstep.loops.rls import RLS, rls_row
+from twinstep.loops.rls import rls_row
 from twinstep.rules import Method
 from twinstep.rules.method import Floats, Rule, Value, Values
 
@@ -62,7 +62,7 @@ def _stream_loop(method: Method) -> Kernel:
     rules: tuple[Any, ...] = (*method.rules, None, None)
     first, second = rules[:2]
     gains_at, normalized, version = method.gains, method.normalized, fingerprint(method)
-    is_rls = method == RLS
+    has_matrix = method.has_matrix
 
     def stream(
         arrays: tuple[Array, ...], clock: Clock, phi: Array, y: Array, out: Array, squares: Array
@@ -76,7 +76,7 @@ def _stream_loop(method: Method) -> Kernel:
                 row = data_of((phi,), (replica * length + t) * dim)[0]
                 gains = gains_at(clock.settings, clock.step + t + 1, last_lr)
                 target = y[replica, t]
-                if is_rls:
+                if has_matrix:
                     guess = rls_row(arrays, replica, row, dim, target, gains)
                 else:
                     guess = learn_row(first, second, normalized, fields, row, dim, target, gains)
@@ -101,8 +101,8 @@ class StreamChunk:
     predictions: Array  # like y; receives the one-step-ahead predictions
     squares: Array  # (2, replicas): two running sums of squared errors, which the caller resets
 
-    def run(self, method: Method, clock: Clock, players: list[tuple[Array, ...]]) -> int:
-        (arrays,) = players
+    def run(self, method: Method, clocks: list[Clock], players: list[tuple[Array, ...]]) -> int:
+        (clock,), (arrays,) = clocks, players
         replicas, rows, dim = self.phi.shape
         sizes = [replicas * dim * (dim if name == "covariance" else 1) for name in method.state]
         if [array.size for array in arrays] != [replicas * dim, *sizes]:

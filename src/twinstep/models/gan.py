@@ -1,102 +1,157 @@
-"""The GAN of ADAM³'s Figures 2 and 3, and of users' own images."""
+"""A GAN on images: that of ADAM³'s Figures 2 and 3, or any other."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from twinstep.checks import require_memory, whole
-from twinstep.data.image_sets import ImageSet
-from twinstep.gan import dcgan
+from twinstep.checks import one_of, require_memory, whole
+from twinstep.config.signatures import call_with
+from twinstep.data.images import Images, check_labels
+from twinstep.gan import batches, dcgan
 from twinstep.gan.fast_cpu import FastPlayers
-from twinstep.gan.losses import Players
-from twinstep.gan.sampler import Sampler, choose_iterate, latents
+from twinstep.gan.players import Players, is_separable
+from twinstep.gan.sampler import ITERATES, Sampler, frozen_copy
+from twinstep.gan.stock import is_stock
 from twinstep.models.adversarial import Adversarial
 from twinstep.models.task import OptimizerFactory
+from twinstep.optim import Adam3
+from twinstep.storage.checkpoints import Checkpoint
 
-_MOST_BYTES_ON_DEVICE = 2**31
+Network = nn.Module | Callable[..., nn.Module]
 
 
 class GAN(Adversarial):
-    """
+    """Trains on batches of images, or of (images, labels). Calling it runs the generator.
+
     Args:
-        width: Channels of the layers next to the image; they double toward the smallest map.
-        latent: The size of the generator's input.
-        loss: "wgan_gp" or "relativistic".
-        penalty: The weight of that loss's gradient penalty.
-        ema_decay: Keep an exponential average of the generator with this decay; 0 keeps none.
-        compiled: On a CPU, use the fast evaluation of the networks.
+        generator: Maps (n, `latent`) to images in [−1, 1]. In place of a module it may be a class
+            or a function, which gets those of `channels`, `size`, `latent`, `width` and `classes`
+            that it names.
+        critic: Likewise, and gives n scores as (n,) or (n, 1).
+        classes: Both networks also get labels, from 0 to this less 1. Fakes get the real batch's.
+        width: Of the built-in networks, the channels of the layers next to the image.
+        compiled: On a CPU, evaluate networks that are laid out as the built-in ones the fast way.
         graph: Trace the gradients; on CUDA, compile them and replay them as a CUDA graph.
-        log_every: Steps between rows of losses.
+        options: Those of `Adversarial`: `penalty`, `ema_decay`, `critic_lr`, `scheduler`,
+            `log_every`, `steps` and `seed`.
     """
 
     objective = "critic_loss"  # when scoring is off
+    trains_on = Images
+    epoch_steps: int | None = None  # between scores, for batches that come from `Images`
+    class_counts: Tensor | None
 
     def __init__(
         self,
-        data: ImageSet,
-        optimizer: OptimizerFactory,
-        steps: int,
-        seed: int,
-        width: int = 256,
+        generator: Network = dcgan.generator,
+        critic: Network = dcgan.critic,
+        optimizer: OptimizerFactory = Adam3,
         latent: int = 100,
-        loss: str = "wgan_gp",
-        penalty: float = 10.0,
-        ema_decay: float = 0.0,
+        loss: str | Callable[..., Any] = "wgan_gp",
+        *,
+        classes: int | None = None,
+        channels: int = 3,
+        size: int | tuple[int, int] = 32,
+        width: int = 256,
         compiled: bool = True,
         graph: bool = False,
-        log_every: int = 100,
+        **options: Any,
     ) -> None:
-        shape = dcgan.Shape(
-            data.channels, data.size, whole("width", width), whole("latent", latent)
-        )
-        require_memory(f"width={width}", 24 * shape.parameter_count)
-        super().__init__(
-            lambda: (dcgan.generator(shape), dcgan.critic(shape)),
-            optimizer, steps, seed, data.batch_size, loss, penalty, ema_decay, log_every,
-        )  # fmt: skip
-        self.data, self.shape, self.compiled, self.graph = data, shape, compiled, graph
-        self.to(memory_format=torch.channels_last)
-        self._on_device: Tensor | None = None
+        count = whole("classes", classes) if classes else None
+        facts = dict(channels=channels, size=size, latent=latent, width=width, classes=count)
+        networks = {"generator": generator, "critic": critic}
+        super().__init__(lambda: _made(networks, facts), optimizer, latent, loss, **options)
+        self.classes, self.compiled, self.graph, self._facts = count, compiled, graph, facts
+        self.centred: bool | None = None  # whether the batches' floats are in [−1, 1] already
+        counts = None if count is None else torch.zeros(count, dtype=torch.int64)
+        self.register_buffer("class_counts", counts)
+        if graph and (callable(loss) or not all(map(is_stock, (self.generator, self.critic)))):
+            raise ValueError(
+                "graph needs torch's own layers and a named loss: a trace would run other code once"
+            )
 
-    def check_fit(self, ranks: int, device: torch.device) -> None:
-        super().check_fit(ranks, device)
-        cuda = device.type == "cuda"
+    def check_batch(self, size: int, device: torch.device) -> None:
+        side, values = self._facts["size"], 0
+        if is_separable(self.critic) and isinstance(side, int):
+            for layer in self.critic.modules():
+                if isinstance(layer, nn.Conv2d):
+                    side //= layer.stride[0]
+                    values += layer.out_channels * side**2
         require_memory(
-            f"model.width={self.shape.width} with data.batch_size={self.batch_size}",
-            24 * self.shape.parameter_count
-            + 64 * self.shape.activation_count * (self.batch_size // ranks),
-            torch.cuda.get_device_properties(device).total_memory if cuda else None,
+            f"model.width={self._facts['width']} with {size} images a batch",
+            24 * sum(weight.numel() for weight in self.parameters()) + 64 * max(values, 16) * size,
+            torch.cuda.get_device_properties(device).total_memory
+            if device.type == "cuda"
+            else None,
         )
 
-    def players(self, real: Tensor) -> Players:
-        if self.compiled and not self.graph and FastPlayers.fit(self.generator, self.critic, real):
+    def ends_epoch(self, step: int) -> bool:
+        return step % self.epoch_steps == 0 if self.epoch_steps else super().ends_epoch(step)
+
+    def prepare(self, batch: Any) -> tuple[Tensor, ...]:
+        images, *labels = (part.to(self.device) for part in batches.split(batch, self.classes))
+        undecided = self.centred is None and images.is_floating_point()
+        if images.is_cpu or undecided or not self.drawn:  # a check of values would make a GPU wait
+            if self.classes:
+                check_labels(labels[0], self.classes)
+            if images.is_floating_point():
+                self.centred = batches.is_centred(images, self.centred)
+        if self.class_counts is not None:
+            labels = [labels[0].long()]
+            self.class_counts.index_add_(0, labels[0], torch.ones_like(labels[0]))
+        return batches.scaled(images, self.centred, self.dtype), *labels
+
+    def evaluator(self, real: Tensor, *labels: Tensor) -> Players:
+        fast = self.compiled and not (self.graph or labels)
+        if fast and FastPlayers.fit(self.generator, self.critic, real):
             return FastPlayers(self.generator, self.critic)
-        return super().players(real)
+        return super().evaluator(real, *labels)
 
-    def on_fit_start(self) -> None:
-        super().on_fit_start()
-        if self.device.type != "cpu" and self.data.pixels.nbytes < _MOST_BYTES_ON_DEVICE:
-            self._on_device = torch.tensor(self.data.pixels, device=self.device)
+    def check_iterate(self, iterate: str, optimizer: object) -> None:
+        if one_of("eval.iterate", iterate, ITERATES) == "average" and self.average is None:
+            raise ValueError("the iterate `average` needs a run with model.ema_decay above 0")
+        if iterate == "x" and not hasattr(optimizer, "x"):
+            raise ValueError("the iterate `x` needs a run with optimizer=adam3")
 
-    def samples(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        indices = self.data.indices(start, stop)
-        if self._on_device is None:
-            pixels = self.data.take(indices).to(self.device, non_blocking=True)
-        else:
-            chosen = torch.from_numpy(indices).to(self.device, non_blocking=True)
-            pixels = self._on_device[chosen].permute(0, 3, 1, 2)
-        latent = latents(self.seed, "training", start, stop, self.shape.latent)
-        return pixels.to(self.dtype) / 127.5 - 1, self.placed(latent)
+    @torch.no_grad()
+    def sampler(self, iterate: str = "z", optimizer: Any = None) -> Sampler:
+        """A frozen copy of the generator: its weights z, their average, or `optimizer`'s x."""
+        self.check_iterate(iterate, optimizer)
+        network, weights = frozen_copy(self.generator), list[Tensor](self.generator.parameters())
+        if iterate == "x":
+            weights = [
+                optimizer.x(weight) if weight.requires_grad else weight for weight in weights
+            ]
+        elif iterate == "average" and self.average is not None:
+            weights = list(self.average.parameters())
+        torch._foreach_copy_(list[Tensor](network.parameters()), weights)
+        return Sampler(network, self.latent, self.class_counts)
 
-    def sampler(self, iterate: str) -> Sampler:
-        """A frozen copy of the generator: its weights z, ADAM³'s x, or their average."""
-        return choose_iterate(iterate, self.generator, self.average, self._optimizer)
-
-    def check_resume(self, checkpoint: dict[str, Any]) -> None:
-        if checkpoint["images"] != self.data.identity:
-            raise ValueError("cannot resume: the images in data.path are not those of the run")
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint["shape"], checkpoint["images"] = self.shape._asdict(), self.data.identity
+        checkpoint["centred"] = self.centred
+
+    def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self.centred = checkpoint["centred"]
+
+
+def _made(given: dict[str, Network], facts: dict[str, Any]) -> tuple[nn.Module, nn.Module]:
+    made = []
+    for name, network in given.items():
+        network = network if isinstance(network, nn.Module) else call_with(network, **facts)
+        if not isinstance(network, nn.Module):
+            raise ValueError(f"{name} must make a torch module, and made {network!r}")
+        made.append(network)
+    generator, critic = made
+    if any(nn.parameter.is_lazy(weight) for network in made for weight in network.parameters()):
+        labels = [torch.zeros(2, dtype=torch.int64)] * bool(facts["classes"])
+        with torch.no_grad():  # lazy layers take their shapes from a first batch
+            critic(generator(torch.randn(2, facts["latent"]), *labels), *labels)
+    for network in made:
+        flat = all(weight.ndim <= 4 for weight in (*network.parameters(), *network.buffers()))
+        if flat and is_stock(network):  # other code may call `view`, which this layout refuses
+            network.to(memory_format=torch.channels_last)
+    return generator, critic

@@ -1,30 +1,34 @@
-"""Online linear regression on a synthetic stream."""
+"""Online linear regression, on a synthetic stream or on a DataLoader's rows."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from twinstep.checks import whole
 from twinstep.data.synthetic import SyntheticStream
 from twinstep.loops.chunk import Array
 from twinstep.loops.stream import StreamChunk
-from twinstep.models.sequential import SequentialTask
+from twinstep.models.linear import LinearTask
 from twinstep.models.task import Diverged, OptimizerFactory, Row
-from twinstep.optim import RLS, HighOrderTuner, RuleOptimizer
+from twinstep.optim import HighOrderTuner
 from twinstep.theory import lyapunov
 
 
-class Regression(SequentialTask):
+class Regression(LinearTask):
     """Predicts each row, then learns from it, starting from θ₀ = 0.
 
-    It logs `prediction_error` (the root mean square since the row before), the relative
-    `param_error` and, for the tuner, V as `lyapunov`.
+    A DataLoader's batches are (regressors, targets), shaped (n, dim) and (n,), and each row is a
+    step. Calling the model predicts such rows. It logs `prediction_error`, the root mean square
+    since the row before. On a synthetic stream it also logs the relative `param_error` and, for
+    the tuner, V as `lyapunov`.
 
     Args:
+        data: A synthetic stream; or for a DataLoader, the number of regressors.
         nesterov_start: Start the tuner from ϑ₀ = θ₀ − γ∇f(θ₀), which on a constant regressor
             makes it Nesterov's method.
+        options: Those of `SequentialTask`.
     """
 
     objective = "rmse"
@@ -33,50 +37,76 @@ class Regression(SequentialTask):
 
     def __init__(
         self,
-        data: SyntheticStream,
-        optimizer: OptimizerFactory,
-        steps: int,
-        compiled: bool = True,
-        logs_per_decade: int = 20,
+        data: SyntheticStream | int,
+        optimizer: OptimizerFactory = HighOrderTuner,
+        *,
         nesterov_start: bool = False,
+        **options: Any,
     ) -> None:
-        super().__init__(optimizer, steps, compiled, logs_per_decade)
-        self.data, self.replicas = data, data.replicas
-        self.values_per_step = data.replicas * data.dim
-        self.nesterov_start = nesterov_start
-        self.theta = nn.Parameter(self.zeros(data.replicas, data.dim))
-        self.register_buffer("squares", self.zeros(2, data.replicas))
+        super().__init__(optimizer, **options)
+        self.data: Any = data if hasattr(data, "rows") else None
+        dim = whole("data", getattr(data, "dim", data))
+        self.replicas = getattr(data, "replicas", 1)
+        self.values_per_step, self.nesterov_start = self.replicas * dim, nesterov_start
+        self.theta = nn.Parameter(self.zeros(self.replicas, dim))
+        self.register_buffer("squares", self.zeros(2, self.replicas))
         self._window_start = 0
-        self._half = self._summed_from = steps // 2
+        self._half = self._summed_from = (self.steps or 0) // 2
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def forward(self, regressors: Tensor) -> Tensor:
+        """The mean prediction over the replicas."""
+        return regressors.to(self.theta) @ self.theta.mean(0)
+
+    def configure_optimizers(self) -> Any:
         optimizer = self.make_optimizer([self.theta])
-        if self.nesterov_start and not isinstance(optimizer, HighOrderTuner):
+        if self.nesterov_start and not hasattr(optimizer, "set_vartheta"):
             raise ValueError("model.nesterov_start needs optimizer=ht")
-        return optimizer
+        return self.scheduled(optimizer)
 
     def span_end(self, start: int) -> int:
         end = super().span_end(start)
         return self._half if start < self._half < end else end
 
+    def receive(self, batch: Any) -> int:
+        dim = self.theta.shape[1]
+        match batch:
+            case (Tensor() as phi, Tensor() as y) if phi.shape == (y.numel(), dim):
+                if self.replicas == 1:
+                    return self.keep(phi, y.flatten())
+        raise ValueError(f"a batch must be (regressors, targets), shaped (n, {dim}) and (n,)")
+
     def on_train_start(self) -> None:
-        super().on_train_start()
-        if self._summed_from != self._half and self._half < self.iteration:
-            # A change of `steps` moved the second half's start into the past. Its errors are not
-            # stored, but the stream can be run again to the same state.
-            reached, start = self.iteration, 0
-            self.theta.detach().zero_()
-            self.trainer.optimizers[0].state.clear()
-            while start < reached:
-                self.advance(start, start := min(self.span_end(start), reached))
+        moved = self._summed_from != self._half and self._half < self.iteration
         self._summed_from = self._half
+        if moved and self._paced:
+            self._replay()
+        super().on_train_start()
+
+    def _replay(self) -> None:
+        """A change of `steps` moved the second half's start into the past. Its errors are not
+        stored, but the stream can be run again to the same state."""
+        optimizer, fresh, start = self.trainer.optimizers[0], self.configure_optimizers(), 0
+        self.theta.detach().zero_()
+        optimizer.state.clear()
+        for config in self.trainer.lr_scheduler_configs:
+            optimizer.load_state_dict(fresh["optimizer"].state_dict())
+            config.scheduler.load_state_dict(fresh["lr_scheduler"].state_dict())
+        while start < self.iteration:
+            self.advance(start, start := min(self.span_end(start), self.iteration))
+
+    def _rows(self, start: int, stop: int) -> tuple[Array, Array]:
+        if given := self.given(start, stop):
+            return np.ascontiguousarray(given[0][None]), np.ascontiguousarray(given[1][None])
+        if self.data is None:
+            raise ValueError("a Regression that has no stream needs a DataLoader")
+        return self.data.rows(start, stop)  # type: ignore[no-any-return]
 
     def advance(self, start: int, stop: int) -> None:
         if start == 0 or self.logs_at(start):
             self.squares[0], self._window_start = 0, start
         if start in (0, self._half):
             self.squares[1] = 0
-        phi, y = self.data.rows(start, stop)
+        phi, y = self._rows(start, stop)
         if start == 0 and self.nesterov_start:
             self._start_as_nesterov(torch.from_numpy(phi[:, 0]), torch.from_numpy(y[:, 0]))
         self.learn(StreamChunk(phi, y, np.empty_like(y), self.squares.numpy()), start, stop)
@@ -91,35 +121,23 @@ class Regression(SequentialTask):
             self.squares += (prediction - y[:, t]) ** 2
             if not self.squares.isfinite().all():
                 raise Diverged(start + t + 1)
-            row = {"regressor": phi[:, t]} if isinstance(self.trainer.optimizers[0], RLS) else {}
-            self.stepper.step(partial(self._gradient, phi[:, t], y[:, t]), **row)
-
-    def _gradient(self, phi: Tensor, y: Tensor) -> Tensor:
-        optimizer = self.trainer.optimizers[0]
-        losses = ((self.theta * phi).sum(1) - y) ** 2 / 2
-        if isinstance(optimizer, RuleOptimizer) and optimizer.method.normalized:
-            losses = losses / (1 + (phi * phi).sum(1))  # each replica has its own normaliser
-        loss: Tensor = losses.sum()
-        (self.theta.grad,) = torch.autograd.grad(loss, self.theta)
-        return loss
+            self.learn_row(phi[:, t], y[:, t])
 
     def _start_as_nesterov(self, phi: Tensor, y: Tensor) -> None:
-        tuner = self.trainer.optimizers[0]
-        assert isinstance(tuner, HighOrderTuner)
-        self._gradient(phi, y)
+        tuner: Any = self.trainer.optimizers[0]
+        self.gradient(phi, y)
         tuner.set_vartheta(self.theta, self.theta - tuner.param_groups[0]["lr"] * self.theta.grad)
 
     @np.errstate(over="ignore", invalid="ignore")
     def measure(self) -> Row:
+        row = {"prediction_error": self._rms(0, self._window_start)}
+        if self.data is None or self.given(0, 0):
+            return row
         optimizer, truth = self.trainer.optimizers[0], self.data.truth
-        theta = self.theta.detach().numpy()
-        row = {
-            "prediction_error": self._rms(0, self._window_start),
-            "param_error": np.linalg.norm(theta - truth, axis=1) / np.linalg.norm(truth),
-        }
-        if isinstance(optimizer, HighOrderTuner) and (lr := optimizer.param_groups[0]["lr"]):
-            vartheta = optimizer.state_of(self.theta)["vartheta"].numpy()
-            row["lyapunov"] = lyapunov(theta, vartheta, truth, lr)
+        theta, vartheta = self.theta.detach().numpy(), optimizer.state[self.theta].get("vartheta")
+        row["param_error"] = np.linalg.norm(theta - truth, axis=1) / np.linalg.norm(truth)
+        if vartheta is not None and (lr := optimizer.param_groups[0]["lr"]):
+            row["lyapunov"] = lyapunov(theta, vartheta.numpy(), truth, lr)
         return row
 
     def results(self) -> Row:

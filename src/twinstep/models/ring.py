@@ -1,10 +1,12 @@
 """A small GAN on the ring of Gaussians."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from matplotlib.figure import Figure
-from torch import Tensor, nn
+from torch import nn
 
 from twinstep.checks import require_memory, whole
 from twinstep.data.ring import Ring
@@ -33,38 +35,34 @@ class RingGAN(Adversarial):
         self,
         data: Ring,
         optimizer: OptimizerFactory,
-        steps: int,
-        seed: int,
-        width: int = 64,
         latent: int = 8,
-        loss: str = "relativistic",
+        loss: str | Callable[..., Any] = "relativistic",
+        *,
+        width: int = 64,
         penalty: float = 0.05,
-        ema_decay: float = 0.0,
         log_every: int = 100,
+        **options: Any,
     ) -> None:
         sizes = whole("width", width) + whole("latent", latent) + data.batch_size + _JUDGED
         require_memory(f"width={width} with data.batch_size={data.batch_size}", 64 * width * sizes)
 
-        def networks() -> tuple[nn.Sequential, nn.Sequential]:
+        def networks() -> tuple[nn.Module, nn.Module]:
             generator = nn.Sequential(nn.Flatten(), *_perceptron(latent, width, 2))
             return generator, nn.Sequential(*_perceptron(2, width, 1), nn.Flatten(0))
 
-        super().__init__(
-            networks, optimizer, steps, seed, data.batch_size, loss, penalty, ema_decay, log_every
-        )
-        self.data, self._latent = data, latent
+        options |= {"penalty": penalty, "log_every": log_every}
+        super().__init__(networks, optimizer, latent, loss, **options)
+        self.data = data
 
     def span_end(self, start: int) -> int:
-        return min(start + _STEPS_PER_BATCH, start - start % self.log_every + self.log_every)
-
-    def samples(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        latent = latents(self.seed, "training", start, stop, self._latent)
-        return self.placed(torch.from_numpy(self.data.points(start, stop))), self.placed(latent)
+        if self.watched or not (every := self.log_every):
+            return start + 1
+        return min(start + _STEPS_PER_BATCH, start - start % every + every)
 
     @torch.no_grad()
     def _points(self) -> Array:
         weight = next(self.generator.parameters())
-        inputs = latents(self.seed, "samples", 0, _JUDGED, self._latent).to(weight)
+        inputs = latents(self.seed, "samples", 0, _JUDGED, self.latent).to(weight)
         points: Array = (self.average or self.generator)(inputs).cpu().double().numpy()
         return points
 

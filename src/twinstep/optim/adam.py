@@ -15,6 +15,8 @@ from twinstep.rules.method import Floats
 
 
 class _AdamLike(RuleOptimizer):
+    players = 2
+
     def __init__(
         self,
         params: ParamsT,

@@ -38,7 +38,7 @@ class Adam3(RuleOptimizer):
         initial_max: ṽ₀. The paper's experiments start from 0; its Theorem 1 needs more.
     """
 
-    method = ADAM3
+    method, players = ADAM3, 2
 
     def __init__(
         self,

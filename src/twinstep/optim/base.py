@@ -29,6 +29,8 @@ class RuleOptimizer(torch.optim.Optimizer):
     """An optimizer that runs `method`. A subclass names the method and reads its settings."""
 
     method: ClassVar[Method]
+    players: ClassVar[int | None] = None  # 2 if it is for games, 1 if for regression
+    needs_regressor: ClassVar[bool] = False  # as `step(regressor=phi)`
     torch_compile = False  # set it to fuse the step with `torch.compile`, which is for GPUs
 
     def settings(self, group: Group) -> Floats:
@@ -155,19 +157,17 @@ class RuleOptimizer(torch.optim.Optimizer):
             state["step"], state["last_lr"] = clock.step + steps, clock.settings[0]
 
     def _run(self, chunk: Chunk) -> int:
-        clocks, params, players = set(), [], []
+        clocks, params, players = [], [], []
         for group in self.param_groups:
             for param in group["params"]:
                 state = self._state(param, group)
-                clocks.add(Clock(self.settings(group), state["step"], state["last_lr"]))
+                clocks.append(Clock(self.settings(group), state["step"], state["last_lr"]))
                 params.append(param)
                 fields = (param, *(state[field] for field in self.method.state))
                 players.append(tuple(field.detach().numpy() for field in fields))
-        if len(clocks) > 1:
-            raise ValueError("a compiled loop needs the same settings in every parameter group")
-        (clock,) = clocks
-        steps = chunk.run(self.method, clock, players)
-        self._advance(params, clock, steps)
+        steps = chunk.run(self.method, clocks, players)
+        for param, clock in zip(params, clocks, strict=True):
+            self._advance([param], clock, steps)
         return steps
 
 

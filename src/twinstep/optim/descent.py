@@ -11,7 +11,7 @@ from twinstep.rules.method import Floats
 class GradientDescent(RuleOptimizer):
     """θ⁺ = θ − γ g: equation (10) of the tuner's paper."""
 
-    method = rules.SGD
+    method, players = rules.SGD, 1
 
     def __init__(self, params: ParamsT, lr: float, maximize: bool = False) -> None:
         super().__init__(params, dict(lr=lr, maximize=maximize))
@@ -29,7 +29,7 @@ class NLMS(GradientDescent):
 class Nesterov(RuleOptimizer):
     """Nesterov's method with a fixed step. The parameters hold the look-ahead point."""
 
-    method = rules.NESTEROV
+    method, players = rules.NESTEROV, 1
 
     def __init__(
         self, params: ParamsT, lr: float, momentum: float = 0.9, maximize: bool = False

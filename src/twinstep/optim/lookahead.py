@@ -1,5 +1,6 @@
 """Lookahead-minmax (Chavdarova et al. 2021), around any optimizer."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,8 @@ class Lookahead(torch.optim.Optimizer):
 
     It shares the parameter groups and the state of `optimizer`, and passes `step`'s arguments on.
     """
+
+    players = 2
 
     def __init__(
         self, optimizer: torch.optim.Optimizer, period: int = 5, alpha: float = 0.5
@@ -64,6 +67,13 @@ class Lookahead(torch.optim.Optimizer):
     def __getstate__(self) -> dict[str, Any]:
         own = "optimizer", "period", "alpha", "_slow", "_steps"
         return super().__getstate__() | {name: getattr(self, name) for name in own}
+
+
+def looking_ahead(
+    params: Any, optimizer: Callable[[Any], torch.optim.Optimizer], period: int, alpha: float
+) -> Lookahead:
+    """Lookahead around a new `optimizer`, for callers that take a function of the parameters."""
+    return Lookahead(optimizer(params), period, alpha)
 
 
 def unwrap(optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:

@@ -15,7 +15,7 @@ class OptimisticAdagrad(RuleOptimizer):
     d = g / (√Σg² + ε)      x = x − η d      z = x − η d
     """
 
-    method = OPTIMISTIC_ADAGRAD
+    method, players = OPTIMISTIC_ADAGRAD, 2
 
     def __init__(
         self, params: ParamsT, lr: float, eps: float = 1e-8, maximize: bool = False

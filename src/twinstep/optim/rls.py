@@ -27,7 +27,7 @@ class RLS(RuleOptimizer):
             long the data leave a direction unexcited.
     """
 
-    method = rls.RLS
+    method, players, needs_regressor = rls.RLS, 1, True
 
     def __init__(self, params: ParamsT, forgetting: float = 0.999, prior: float = 1000.0) -> None:
         super().__init__(params, dict(forgetting=forgetting, prior=prior))

@@ -40,7 +40,7 @@ class HighOrderTuner(RuleOptimizer):
         maximize: Whether to ascend.
     """
 
-    method = TUNER
+    method, players = TUNER, 1
 
     def __init__(
         self,

@@ -1,11 +1,14 @@
-"""Running many jobs in a few long-lived processes, each of which imports Lightning once."""
+"""Running many `train.py` commands in a few long-lived processes, which import Lightning once.
 
-import json
+Hydra expands each command's sweep. A job goes on from whatever its folder holds.
+"""
+
 import multiprocessing
 import os
+import re
 import signal
+import tempfile
 import threading
-import traceback
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -13,15 +16,21 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
 from twinstep.config.settings import Settings
-from twinstep.storage.atomic import replacing
+from twinstep.training import command, launch
+from twinstep.training.errors import Interrupted, explained
 from twinstep.training.folder import RunFolder
 
 
 class Work(NamedTuple):
-    action: Callable[[Settings, Path], str]
-    settings: Settings
-    path: Path
+    overrides: list[str]
+    folder: Path  # its jobs' folders lie in this one
+    name: str = ""  # and start with this
+    alone: bool = False  # it takes a whole device
+    scores_real: bool = False  # it also scores its training images
 
 
 class Outcome(NamedTuple):
@@ -30,57 +39,82 @@ class Outcome(NamedTuple):
     failed: bool = False
 
 
-def train(settings: Settings, path: Path) -> str:
-    """Run a job, or what is left of it. Its output goes to a log in its folder."""
-    from twinstep.training.job import Job
+def each_job(work: Work, action: Callable[[Settings, Path], object]) -> None:
+    """Have Hydra sweep `work`, and call `action` with each job's settings and folder."""
+    for word in work.overrides:
+        if "=" not in word and not word.startswith("~"):
+            raise ValueError(f"an override has the form key=value, got {word!r}")
 
-    folder = RunFolder(path)
-    resume = folder.config.exists()
-    if resume:
-        settings["logger"]["id"] = folder.read_settings()["logger"].get("id")
-    done = folder.read_summary()
-    path.mkdir(parents=True, exist_ok=True)
-    log = (path / "train.log").open("a", encoding="utf-8", buffering=1)
-    with log, redirect_stdout(log), redirect_stderr(log):
-        summary = Job(settings, folder, resume).run()
-    return f"{'had ' * (summary == done)}{summary['status']} at step {summary['steps']:,}"
+    def job(config: Any) -> None:
+        settings, name = launch.settings_of(config), _name(work)
+        logger, experiment = settings["logger"], settings["experiment"]
+        logger["group"] = logger["group"] or experiment
+        logger["name"] = logger["name"] or f"{experiment}/{name}"
+        action(settings, work.folder / name)
 
-
-def score_real_images(settings: Settings, path: Path) -> str:
-    """Score the training images as that job scores its samples, into the file `path`."""
-    from twinstep.gan.pictures import grid
-    from twinstep.gan.scoring import ScoreOptions, Scorer
-    from twinstep.models.gan import GAN
-    from twinstep.training.job import Job
-
-    protocol = {f"eval.{key}": settings["eval"][key] for key in ("samples", "splits", "weights")}
-    protocol["data.name"] = settings["data"]["name"]
-    if path.exists() and json.loads(path.read_bytes())["protocol"] == protocol:
-        return "had scored the real images"
-    job = Job(settings, RunFolder(path.parent))  # it writes nothing unless it is run
-    assert isinstance(job.task, GAN)
-    samples = min(settings["eval"]["samples"], len(job.task.data))
-    options = ScoreOptions(**settings["eval"] | {"samples": samples, "metrics": ("score",)})
-    scorer = Scorer(options, job.task.data)
-    scores = scorer(scorer.real_images, job.trainer.strategy.root_device, _raise_if_stopped)
-    with replacing(path.with_suffix(".png")) as file:
-        grid(scorer.real_images(0, min(samples, 64))).save(file, "PNG")
-    with replacing(path) as file:
-        file.write(json.dumps({"protocol": protocol, "scores": scores}, indent=2).encode())
-    return "scored the real images"
+    with tempfile.TemporaryDirectory() as unused:
+        own = [
+            "resume=auto",
+            f"hydra.sweep.dir='{unused}'",
+            "hydra.hydra_logging.loggers.hydra.level=WARNING",
+        ]
+        command.run(["-m", *work.overrides, *own], job)
 
 
-def run_all(works: Sequence[Work], processes: int) -> Generator[Outcome, None, None]:
-    """Yield each outcome as it comes. If the caller stops, running jobs save and stop too."""
+def _name(work: Work) -> str:
+    """Of the swept values: `optimizer=adam3 data.noise=biased` gives adam3_noise-biased."""
+    hydra: Any = HydraConfig.get()
+    given = OverridesParser.create().parse_overrides(work.overrides)
+    swept = {
+        *(hydra.sweeper.params or ()),
+        *(o.key_or_group for o in given if o.is_sweep_override()),
+    }
+    words = [word for word in hydra.overrides.task if word.partition("=")[0].lstrip("+") in swept]
+    parts = (
+        re.sub(r"^(optimizer|data)=|^[\w.]*\.(?=\w+=)", "", part) for part in [work.name, *words]
+    )
+    return "_".join(re.sub(r"[^\w.]+", "-", part).strip("-") for part in parts if part) or "run"
+
+
+def do(work: Work) -> list[Outcome]:
+    """Run its jobs, or what is left of them. Each one's output goes to a log in its folder."""
+    outcomes = []
+
+    def train(settings: Settings, path: Path) -> None:
+        try:
+            _raise_if_stopped()
+            done = RunFolder(path).read_summary()
+            path.mkdir(parents=True, exist_ok=True)
+            log = (path / "train.log").open("a", encoding="utf-8", buffering=1)
+            with log, redirect_stdout(log), redirect_stderr(log):
+                summary = launch.run(settings, path)
+            had = "had " * (summary.get("train_seconds") == done.get("train_seconds"))
+            outcomes.append(Outcome(path, f"{had}{summary['status']} at step {summary['steps']:,}"))
+            if work.scores_real and settings["eval"]["samples"]:
+                from twinstep.papers.real_images import score_real_images
+
+                score_real_images(settings, work.folder, _raise_if_stopped)
+        except Interrupted as stop:
+            _stopped.set()
+            outcomes.append(Outcome(path, str(stop), True))
+        except Exception as error:  # such as a GPU out of memory; the other jobs still count
+            outcomes.append(Outcome(path, explained(error)[1].removeprefix("error: "), True))
+
+    each_job(work, train)
+    return outcomes
+
+
+def run_all(works: Sequence[Work], processes: int) -> Generator[list[Outcome], None, None]:
+    """Yield each work's outcomes as they come. If the caller stops, jobs save and stop too."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(processes, context, _start_worker) as pool:
-        futures = {pool.submit(_do, work): work for work in works}
+        futures = {pool.submit(do, work): work for work in works}
         try:
             for future in as_completed(futures):
                 try:
                     yield future.result()
                 except BrokenProcessPool:
-                    yield Outcome(futures[future].path, "a worker process was killed", True)
+                    yield [Outcome(futures[future].folder, "a worker process was killed", True)]
         except BaseException:
             for worker in multiprocessing.active_children():
                 worker.terminate()
@@ -109,18 +143,3 @@ def _start_worker() -> None:
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, note)
     threading.Thread(target=leave_with_parent, daemon=True).start()
-
-
-def _do(work: Work) -> Outcome:
-    from twinstep.training.callbacks.signals import Interrupted
-
-    try:
-        _raise_if_stopped()
-        return Outcome(work.path, work.action(work.settings, work.path))
-    except Interrupted as stop:
-        _stopped.set()
-        return Outcome(work.path, str(stop), True)
-    except (ValueError, OSError) as error:
-        return Outcome(work.path, str(error), True)
-    except Exception:  # such as a GPU out of memory; the other jobs still count
-        return Outcome(work.path, traceback.format_exc(), True)

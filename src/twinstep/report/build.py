@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import matplotlib
 import numpy as np
 
-from twinstep.report import sweeps
+from twinstep.report import ranking, sweeps
 from twinstep.report.groups import NotRun, Runs
 from twinstep.report.plots import STYLE, Plot
 from twinstep.report.section import Claim, Section, Table
@@ -47,6 +47,7 @@ class Report:
     out: Path
     parts: list[Part] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    ranking: Part = field(default_factory=lambda: Part("Which was best", ""))
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -54,7 +55,8 @@ class Report:
 
     @property
     def plots(self) -> list[Plot]:
-        return [shown for part in self.parts for shown in part.exhibits if isinstance(shown, Plot)]
+        parts = self.ranking, *self.parts
+        return [shown for part in parts for shown in part.exhibits if isinstance(shown, Plot)]
 
     def path(self, plot: Plot, suffix: str) -> Path:
         return self.out / "figures" / f"{plot.name}{suffix}"
@@ -73,19 +75,37 @@ def judge(claim: Claim, runs: Runs) -> Verdict:
     return Verdict(*claim[:3], measured, seeds, HOLDS if holds else FAILS)
 
 
-def build(runs: Runs, out: Path, sections: Sequence[Section] = ()) -> Report:
-    """Write the figures to `out`/figures, and the tables to `out`."""
+def build(
+    runs: Runs,
+    out: Path,
+    sections: Sequence[Section] = (),
+    criterion: ranking.Criterion | None = None,
+    ranked: bool = True,
+    every_claim: bool = False,
+) -> Report:
+    """Write the figures to `out`/figures, and the tables to `out`.
+
+    Args:
+        ranked: Open with each sweep's ranking, by `criterion`.
+        every_claim: Also list the claims that none of the runs tests.
+    """
     report = Report(runs, out)
     report.problems = [
         f"{r.name}: {r.status}; {r.note}" for r in runs.all if r.status != "finished"
     ]
+    criterion = criterion or ranking.Criterion()
+    ranking.check(runs, criterion)
     (out / "figures").mkdir(parents=True, exist_ok=True)
+    with _drawing(report, report.ranking):
+        _keep(report, report.ranking, ranking.rankings(runs, criterion) if ranked else ())
     for section in sections:
-        part = Part(section.title, section.intro, [judge(claim, runs) for claim in section.claims])
-        report.parts.append(part)
+        admitted = runs.only(section.admits)
+        verdicts = [judge(claim, admitted) for claim in section.claims]
+        kept = [v for v in verdicts if every_claim or v.verdict != NOT_RUN]
+        report.parts.append(part := Part(section.title, section.intro, kept))
         for exhibit in section.exhibits:
             with _drawing(report, part):
-                _keep(report, part, exhibit(runs))
+                _keep(report, part, exhibit(admitted))
     # A user's own sweep keeps its overlay, even where a section has drawn one of its metrics.
     drawn = {g for plot in report.plots for g in plot.groups if g.settings.get("experiment")}
     part = Part(
@@ -95,7 +115,9 @@ def build(runs: Runs, out: Path, sections: Sequence[Section] = ()) -> Report:
     with _drawing(report, part):
         _keep(report, part, sweeps.overlays(runs, drawn))
     _keep(report, part, [sweeps.table_of_runs(runs)])
-    _write_csv(out / "claims.csv", Verdict._fields, report.verdicts)
+    (out / "claims.csv").unlink(missing_ok=True)
+    if report.verdicts:
+        _write_csv(out / "claims.csv", Verdict._fields, report.verdicts)
     return report
 
 

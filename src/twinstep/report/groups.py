@@ -1,5 +1,6 @@
 """Runs that differ only in their seeds, and picking those that fit a claim."""
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -18,7 +19,8 @@ Conditions = Mapping[str, Any]  # for each key, its value or a test of it
 
 # Settings that say nothing of the method or the problem.
 _INCIDENTAL = (
-    "seed", "objective", "data.replicas", "data.root", "logger.", "checkpoint.", "optimizer.fits",
+    "seed", "objective", "data.replicas", "data.root", "logger.", "loggers.", "checkpoint.",
+    "optimizer.fits", "data.workers", "trainer.strategy",
     "trainer.threads", "trainer.name", "trainer.accelerator",
 )  # fmt: skip
 
@@ -82,6 +84,11 @@ class Runs:
         self.all, self.real_scores = list(runs), list(real_scores)
         complete = (run for run in runs if run.complete)
         self.groups = [Group(g) for g in gather(complete, lambda r: _key(essential(r.settings)))]
+
+    def only(self, admits: Callable[[Group], bool]) -> "Runs":
+        some = copy.copy(self)
+        some.groups = list(filter(admits, self.groups))
+        return some
 
     def where(self, conditions: Conditions) -> list[Group]:
         """The groups that fit, of which there is at least one."""

@@ -14,9 +14,12 @@ from twinstep.report import sweeps
 from twinstep.report.build import NOT_RUN, VERDICTS, Report
 from twinstep.report.numbers import show
 from twinstep.report.plots import Plot
+from twinstep.report.section import Table
 from twinstep.storage.atomic import replacing
 
 PAGE = "report.html"
+
+_TOP = 10  # rows of a ranking in the terminal
 
 
 def write_page(report: Report) -> Path:
@@ -34,7 +37,6 @@ def write_page(report: Report) -> Path:
     pieces = environment.get_template("page.html").generate(
         report=report,
         tally=tally(report),
-        judged=any(verdict.verdict != NOT_RUN for verdict in report.verdicts),
         pictures=sweeps.pictures,
         machines=sorted(machines),
         version=__version__,
@@ -51,9 +53,16 @@ def tally(report: Report) -> str:
 
 
 def as_text(report: Report) -> str:
-    """The table of claims. Sections with nothing run take no room."""
+    """The top of each ranking, and the claims. Sections with nothing run take no room."""
     width = min(max(shutil.get_terminal_size().columns, 60), 120)
     lines = []
+    for table in report.ranking.exhibits:
+        if isinstance(table, Table):
+            cells = [[str(_cell(value)) for value in row] for row in table.on_page()[: _TOP + 1]]
+            widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+            lines += ["", table.title]
+            lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+            lines += [f"  and {len(table.rows) - _TOP} more"] * (len(table.rows) > _TOP)
     for part in report.parts:
         if any(verdict.verdict != NOT_RUN for verdict in part.verdicts):
             lines += ["", part.title, f"  {'Verdict':8} {'Seeds':>5}  Claim, and what was measured"]
@@ -66,7 +75,7 @@ def as_text(report: Report) -> str:
                 lines += textwrap.wrap(
                     v.measured, width, initial_indent=indent, subsequent_indent=indent
                 )
-    return "\n".join([*lines, "", tally(report)])
+    return "\n".join([*lines, "", tally(report)] if report.verdicts else lines).lstrip("\n")
 
 
 def _inline(path: Path) -> str:

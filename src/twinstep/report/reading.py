@@ -16,6 +16,7 @@ from twinstep.training.folder import RunFolder
 REAL_SCORES = "real-scores.json"  # the real images' scores, and the protocol that gave them
 
 _ENDINGS = ("finished", "diverged", "interrupted")
+_NOT_RESULTS = ("format_version", "steps", "checkpoint_step", "train_seconds", "score_samples")
 
 
 @dataclass(eq=False)
@@ -33,6 +34,12 @@ class Run:
     @property
     def complete(self) -> bool:
         return self.status in ("finished", "diverged")
+
+    @property
+    def results(self) -> dict[str, float]:
+        """The summary's final numbers."""
+        numbers = {k: v for k, v in self.summary.items() if type(v) in (int, float)}
+        return {key: value for key, value in numbers.items() if key not in _NOT_RESULTS}
 
     @property
     def metrics(self) -> list[str]:

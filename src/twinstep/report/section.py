@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from twinstep.report.groups import Runs
+from twinstep.report.groups import Group, Runs
 from twinstep.report.plots import Plot
 
 
@@ -21,6 +21,12 @@ class Table:
     columns: Sequence[str]
     rows: list[Sequence[Any]]
     caption: str = ""
+    shown: Sequence[str] = ()  # the columns that the page has; by default all
+
+    def on_page(self) -> list[Sequence[Any]]:
+        """Its header and its rows."""
+        places = [list(self.columns).index(name) for name in self.shown] or range(len(self.columns))
+        return [[row[i] for i in places] for row in (self.columns, *self.rows)]
 
 
 Judge = Callable[[Runs], Finding]
@@ -42,6 +48,7 @@ class Section:
     intro: str
     claims: list[Claim] = field(default_factory=list)
     exhibits: list[Exhibit] = field(default_factory=list)
+    admits: Callable[[Group], bool] = lambda group: True  # the runs that it may draw on
 
     def claim(self, source: str, statement: str, test: str) -> Callable[[Judge], Judge]:
         def add(judge: Judge) -> Judge:

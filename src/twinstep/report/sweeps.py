@@ -14,26 +14,33 @@ from twinstep.report.reading import Run
 from twinstep.report.section import Table
 
 _NOT_CURVES = ("score_samples", "replica")
-_NOT_RESULTS = ("format_version", "steps", "checkpoint_step", "train_seconds", "score_samples")
 _LONGEST_LABEL = 110
 
 
-def labels(settings: Sequence[Settings]) -> list[str]:
-    """Each as the overrides that tell it from the others.
+def varying(settings: Sequence[Settings]) -> list[str]:
+    """The keys that tell these settings apart.
 
-    A setting is left out where it only follows from the choice of its config group.
+    One is left out where it only follows from the choice of its config group.
     """
-    keys = dict.fromkeys(key for one in settings for key in one if not key.endswith("_target_"))
 
     def varies(key: str) -> bool:
         choice = f"{key.partition('.')[0]}.name"
         alike = gather(settings, lambda one: repr(key != choice and one.get(choice)))
         return any(len({repr(one.get(key)) for one in some}) > 1 for some in alike)
 
-    shown = list(filter(varies, keys))
+    keys = dict.fromkeys(key for one in settings for key in one if not key.endswith("_partial_"))
+    return list(filter(varies, keys))
+
+
+def shown_key(key: str) -> str:
+    return key.removesuffix(".name")
+
+
+def labels(settings: Sequence[Settings]) -> list[str]:
+    """Each as the overrides that tell it from the others."""
+    keys = varying(settings)
     return [
-        " ".join(f"{key.removesuffix('.name')}={one[key]}" for key in shown if key in one)
-        for one in settings
+        " ".join(f"{shown_key(key)}={one[key]}" for key in keys if key in one) for one in settings
     ]
 
 
@@ -41,13 +48,13 @@ def overlays(runs: Runs, drawn: Collection[Group]) -> Iterator[Plot]:
     """A figure for each problem, unless other sections have drawn all of its runs."""
     partial = [Group([run]) for run in runs.all if not run.complete and run.metrics]
     count = 0
-    for family in gather([*runs.groups, *partial], lambda group: _problem(group.settings)):
+    for family in gather([*runs.groups, *partial], lambda group: problem(group.settings)):
         if all(group in drawn for group in family):
             continue
         names = labels([group.settings for group in family])
         for start in range(0, len(family), len(PALETTE)):
             some = slice(start, start + len(PALETTE))
-            title = _problem(family[0].settings)
+            title = problem(family[0].settings)
             if len(family) > len(PALETTE):
                 title += f" ({start + 1} to {start + len(family[some])} of {len(family)})"
             if metrics := _metrics(family[some]):
@@ -55,7 +62,7 @@ def overlays(runs: Runs, drawn: Collection[Group]) -> Iterator[Plot]:
                 yield _overlay(f"sweep-{count}", title, metrics, family[some], names[some])
 
 
-def _problem(settings: Settings) -> str:
+def problem(settings: Settings) -> str:
     keys = ("experiment", "data.name", "model.name")
     return " ".join(f"{k.removesuffix('.name')}={settings[k]}" for k in keys if settings.get(k))
 
@@ -100,20 +107,20 @@ def _legend(group: Group, label: str) -> str:
 
 
 def table_of_runs(runs: Runs) -> Table:
+    """Its file has a column for each metric and setting; the page, for those that vary."""
+    metrics = list(dict.fromkeys(key for run in runs.all for key in run.results))
+    keys = dict.fromkeys(key for run in runs.all for key in run.settings)
     rows: list[Sequence[Any]] = []
-    for family in gather(runs.all, lambda run: _problem(run.settings)):
-        seeded = [essential(run.settings) | {"seed": run.settings.get("seed")} for run in family]
-        for run, label in zip(family, labels(seeded), strict=True):
-            last = int(run.table.index[-1]) if len(run.table) else None
-            results = ", ".join(
-                f"{key} = {value:.4g}"
-                for key, value in run.summary.items()
-                if isinstance(value, int | float) and key not in _NOT_RESULTS
-            )
-            settings = f"{_problem(run.settings)} {label}".strip()
-            steps = run.summary.get("steps", last)
-            rows.append([run.name, run.status, steps, settings, run.note or results])
-    return Table("runs", "Every run", ["Run", "Status", "Steps", "Settings", "Results"], rows)
+    for run in runs.all:
+        steps = run.summary.get("steps", int(run.table.index[-1]) if len(run.table) else None)
+        about = run.name, run.status, steps, run.summary.get("train_seconds"), run.note
+        rows.append([*about, *map(run.results.get, metrics), *map(run.settings.get, keys)])
+    seeded = [
+        essential(r.settings) | {"seed": r.settings.get("seed")} for r in runs.all if r.settings
+    ]
+    own = ["Run", "Status", "Steps", "Seconds", "Note"]
+    shown = [*own[:3], *varying(seeded), *metrics]
+    return Table("runs", "Every run", [*own, *metrics, *keys], rows, shown=shown)
 
 
 def pictures(run: Run) -> list[Path]:

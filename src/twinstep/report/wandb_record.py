@@ -7,14 +7,18 @@ import wandb
 
 from twinstep.report.build import Report, Verdict
 from twinstep.report.groups import gather
-from twinstep.training.tracking import Tracker, TrackingOptions
+from twinstep.report.section import Table
+from twinstep.training.loggers.tracking import Tracker, TrackingOptions
 
 
 def record(report: Report, options: TrackingOptions) -> str:
     """Log the report, and return how to see it."""
     tracker = Tracker(options, report.out, {}, "report")
     rows = [list(verdict) for verdict in report.verdicts]
-    values: dict[str, Any] = {"claims": wandb.Table(columns=list(Verdict._fields), data=rows)}
+    values: dict[str, Any] = {"claims": wandb.Table(list(Verdict._fields), rows)} if rows else {}
+    for table in report.ranking.exhibits:
+        if isinstance(table, Table):
+            values[table.name] = wandb.Table(list(table.columns), list(map(list, table.rows)))
     for plot in report.plots:
         bands = [series for series in plot.series if series.low is not None and len(series.x)]
         for i, panel in enumerate(gather(bands, lambda series: series.panel), 1):

@@ -26,3 +26,8 @@ class Method(NamedTuple):
     gains: Callable[[Floats, int, float], Floats]
     state: tuple[str, ...]
     normalized: bool = False  # whether the caller divides gradients by 1 + ‖φ‖²
+
+    @property
+    def has_matrix(self) -> bool:
+        """Whether it keeps an N × N covariance, and so has a loop of its own in place of rules."""
+        return "covariance" in self.state

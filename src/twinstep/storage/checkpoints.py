@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from twinstep.storage.atomic import replacing
-from twinstep.storage.formats import FORMAT_VERSION, check_format, migrate_settings
+from twinstep.storage.formats import migrate_checkpoint, read_version
 
 Checkpoint = dict[str, Any]
 
@@ -16,7 +16,7 @@ Checkpoint = dict[str, Any]
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     try:
         with replacing(path) as file:
-            torch.save({**checkpoint, "format_version": FORMAT_VERSION}, file)
+            torch.save(checkpoint, file)
     except (OSError, RuntimeError) as error:  # torch wraps a failed write in a RuntimeError
         cause = error.__context__ if isinstance(error.__context__, OSError) else error
         raise OSError(
@@ -36,6 +36,5 @@ def load_checkpoint(path: Path) -> Checkpoint:
         raise ValueError(f"{path} holds more than tensors and plain data; not loaded") from error
     except (zipfile.BadZipFile, RuntimeError, EOFError) as error:
         raise ValueError(f"the checkpoint {path} is truncated or damaged ({error})") from error
-    check_format(checkpoint, path)
-    migrate_settings(checkpoint["settings"])
+    migrate_checkpoint(checkpoint, read_version(checkpoint, path))
     return checkpoint

@@ -9,7 +9,6 @@ from twinstep.loops import calibrated as loop
 from twinstep.loops.calibrated import CENTRE, GAIN, MIX, STOP
 from twinstep.loops.chunk import Array
 from twinstep.loops.lanes import aligned_zeros, padded
-from twinstep.loops.rls import RLS
 from twinstep.rules import Method
 from twinstep.rules.method import Floats
 from twinstep.streams.calibration import Calibration, recalibrate
@@ -53,7 +52,7 @@ class Learner:
         calibrate: bool = True,
         whiten: bool | None = None,
     ) -> None:
-        check_width(dim, matrix=bool(whiten) or method == RLS)
+        check_width(dim, matrix=bool(whiten) or bool(method and method.has_matrix))
         self.method, self.dim, self.outputs, self.width = method, dim, outputs, padded(dim + 1)
         self._intercept, self._whiten = intercept, whiten
         self.arrays = tuple(

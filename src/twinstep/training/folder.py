@@ -2,6 +2,9 @@
 
 import json
 import math
+import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from twinstep.config.settings import Settings
 from twinstep.storage.atomic import replacing
-from twinstep.storage.formats import FORMAT_VERSION, check_format, migrate_settings
+from twinstep.storage.formats import FORMAT_VERSION, migrate_settings, read_version
 
 
 class RunFolder:
@@ -27,6 +30,20 @@ class RunFolder:
 
     def holds_run(self) -> bool:
         return any(p.exists() for p in (self.config, self.summary, self.metrics, self.checkpoint))
+
+    def require_unused(self) -> None:
+        if self.holds_run():
+            raise ValueError(
+                f"{self.path} already holds a run. Pass resume={self.path} to carry it on, or "
+                "choose another hydra.run.dir."
+            )
+
+    def copy_to(self, other: "RunFolder") -> None:
+        """All but the wandb record. A copy that fails leaves no run behind."""
+        with tempfile.TemporaryDirectory(dir=other.path, prefix=".copy") as staging:
+            skipped = shutil.ignore_patterns(".lock", "wandb", Path(staging).name)
+            shutil.copytree(self.path, staging, ignore=skipped, dirs_exist_ok=True)
+            shutil.copytree(staging, other.path, copy_function=os.replace, dirs_exist_ok=True)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -50,9 +67,8 @@ class RunFolder:
             settings: Settings = yaml.safe_load(self.config.read_bytes())
         except yaml.YAMLError as error:
             raise ValueError(f"{self.config} is damaged: {error}") from error
-        check_format(settings, self.config)
+        migrate_settings(settings, read_version(settings, self.config))
         del settings["format_version"]
-        migrate_settings(settings)
         return settings
 
     def write_settings(self, settings: Settings) -> None:

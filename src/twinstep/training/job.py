@@ -1,161 +1,204 @@
 """One run, from its settings to its summary."""
 
-import logging
+import copy
 import secrets
 import sys
-import warnings
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
+import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from twinstep.config import sections
 from twinstep.config.settings import Settings
+from twinstep.config.targets import names_in
+from twinstep.data.source import Source
 from twinstep.gan.scoring import ScoreOptions
-from twinstep.models.gan import GAN
-from twinstep.models.sequential import SequentialTask
 from twinstep.models.task import Diverged
+from twinstep.optim.lookahead import unwrap
 from twinstep.storage.checkpoints import load_checkpoint
-from twinstep.training import provenance, trainers
-from twinstep.training.assemble import assemble, options
+from twinstep.training import additions, provenance
+from twinstep.training.assemble import assemble
 from twinstep.training.callbacks.checkpoints import CheckpointOptions, Checkpoints
 from twinstep.training.callbacks.evaluation import Evaluation
 from twinstep.training.callbacks.progress import Progress
-from twinstep.training.callbacks.recorder import Recorder
-from twinstep.training.callbacks.signals import Interrupted, Signals
+from twinstep.training.callbacks.signals import Signals
+from twinstep.training.chatter import quiet
 from twinstep.training.curves import draw_curves
+from twinstep.training.ending import describe
+from twinstep.training.errors import Interrupted
 from twinstep.training.folder import RunFolder
+from twinstep.training.loggers.recorder import Recorder, Recording
+from twinstep.training.loggers.tracking import Tracker, TrackingOptions
+from twinstep.training.objectives import is_maximised
+from twinstep.training.ranks import without_spawning
 from twinstep.training.resume import refuse_contradictions
-from twinstep.training.tracking import Tracker, TrackingOptions
+from twinstep.training.trainers import Placement
 
 Summary = dict[str, Any]
+
+_GPU_WIDTH = 256
+_LIBRARIES = ("twinstep.", "torch.", "pytorch_lightning.")  # none of which logs other metrics
 
 
 class Job:
     """Making one checks every setting and loads data and weights; it writes nothing.
 
     Args:
-        resume: Carry on the run in `folder`. Otherwise the folder must hold none.
+        origin: The run to carry on. If that is not in `folder`, it is copied there. Without one,
+            `folder` must hold no run.
         requeue: The job runs under submitit.
     """
 
+    @quiet()
     def __init__(
-        self, settings: Settings, folder: RunFolder, resume: bool = False, requeue: bool = False
+        self, settings: Settings, folder: str, origin: str | None = None, requeue: bool = False
     ) -> None:
-        self.settings, self.folder, self._resume = settings, folder, resume
-        for name in "pytorch_lightning", "lightning_fabric":
-            logging.getLogger(name).setLevel(logging.WARNING)
-        self.where = sections.build(
-            "trainer", options(settings["trainer"]), trainers.TrainerOptions
-        )
-        self._tracking = sections.build("logger", settings["logger"], TrackingOptions)
-        saving = sections.build("checkpoint", settings["checkpoint"], CheckpointOptions)
-        scoring = sections.build("eval", settings.get("eval", {}), ScoreOptions)
-        trainers.use_threads(self.where)
+        self.settings, self.folder = settings, RunFolder(folder)
+        self._origin = None if origin is None else RunFolder(origin)
+        section = settings["trainer"]
+        running = without_spawning(section.get("strategy"))
+        where = Placement(section | ({"strategy": running} if running else {}), settings["steps"])
+        if running and where.ranks == 1:
+            where.arguments["strategy"] = "auto"
+        tracking = sections.options("logger", settings["logger"], TrackingOptions)
+        saving = sections.options("checkpoint", settings["checkpoint"], CheckpointOptions)
+        scoring = sections.options("eval", settings.get("eval", {}), ScoreOptions)
+        where.use_threads()
         self._advise()
 
-        self.task = assemble(settings)
-        self.task.folder = folder.path
+        self.task, self.data, optimizer = assemble(settings)
         self._signals = Signals(requeue)
-        self._evaluation = None
-        if isinstance(self.task, GAN):
-            self._evaluation = Evaluation(scoring, self.task, self._signals)
-        elif "eval" in settings:
-            raise ValueError(f"eval is for GANs; model={settings['model']['name']} has no scores")
-        self.objective = self._objective()
+        evaluation = self._evaluation(scoring, unwrap(optimizer))
+        scores = evaluation[0].columns if evaluation else []
+        added = self._watchers(scores)
 
-        self._tracking.id = self._tracking.id or secrets.token_hex(6)
-        settings["logger"]["id"], settings["trainer"]["threads"] = (
-            self._tracking.id,
-            self.where.threads,
-        )
-        tracker = partial(Tracker, self._tracking, folder.path, settings, settings["model"]["name"])
-        self._recorder = Recorder(folder, tracker, self._evaluation)
+        tracking.id = settings["logger"]["id"] = tracking.id or secrets.token_hex(6)
+        section["threads"] = where.threads
+        path = self.folder.path
+        tracker = partial(Tracker, tracking, path, settings, settings["model"]["name"])
+        self._recorder = Recorder(self.folder, self.task, tracker, scores)
         self._checkpoints = Checkpoints(
-            saving, folder, settings, self._signals, self._recorder.sync
+            saving, self.folder, settings, self._signals, self._recorder
         )
-        callbacks = [self._checkpoints, self._recorder, Progress(self._recorder)]
-        self.trainer = trainers.make_trainer(self.where, self.task, callbacks)
-        self.task.check_fit(self.where.ranks, self.trainer.strategy.root_device)
+        callbacks = [Recording(self._recorder), *evaluation, *added, self._checkpoints]
+        has_bar = any(isinstance(callback, pl.callbacks.ProgressBar) for callback in added)
+        if section.get("enable_progress_bar", True) and not has_bar:
+            callbacks.append(Progress())
+        loggers = [*additions.make_loggers(settings["loggers"], path), self._recorder]
+        self.trainer = where.trainer(self.task, callbacks, loggers, path)
+        self.task.check_trainer(self.trainer)
+        if isinstance(self.data, Source):
+            self.data.check_fit(self.task, where.ranks, self.trainer.strategy.root_device)
 
     def _advise(self) -> None:
-        on_cpu = self.where.accelerator == "cpu" or not torch.cuda.is_available()
+        on_cpu = (
+            self.settings["trainer"].get("accelerator") == "cpu" or not torch.cuda.is_available()
+        )
         width = self.settings["model"].get("width")
-        if on_cpu and self.settings["data"]["name"] == "cifar10" and width == 256:
+        if on_cpu and self.settings["data"]["name"] == "cifar10" and width == _GPU_WIDTH:
             print(
-                "This is the paper's full size, which takes days without a GPU. "
-                "experiment=cifar10_small is the one that fits a CPU.",
+                "At this width, training takes days without a GPU. experiment=cifar10_small is the "
+                "size that fits a CPU.",
                 file=sys.stderr,
             )
 
-    def _objective(self) -> str | None:
-        """The summary's key that a sweep tunes."""
-        scorer = self._evaluation and self._evaluation.scorer
-        known = [*self.task.columns, *(scorer.columns if scorer else [self.task.objective])]
-        if (chosen := self.settings["objective"]) is None:
-            return scorer.columns[0] if scorer else self.task.objective
-        if chosen not in known:
-            raise ValueError(
-                f"objective must be one of {', '.join(map(str, known))}, got {chosen!r}"
-            )
-        return str(chosen)
+    def _evaluation(self, options: ScoreOptions, optimizer: object) -> list[Evaluation]:
+        gan: Any = self.task
+        if not hasattr(gan, "sampler"):
+            if "eval" in self.settings:
+                name = self.settings["model"]["name"]
+                raise ValueError(f"eval is for GANs; model={name} has no scores")
+            return []
+        gan.check_iterate(options.iterate, optimizer)
+        gan.epoch_steps = options.every
+        return [Evaluation(options, self.data, self.folder.figures, self._signals)]
 
+    def _watchers(self, scores: list[str]) -> list[pl.Callback]:
+        """Settle the objective, which a sweep tunes, and make the user's callbacks."""
+        task, settings = self.task, self.settings
+        logged = [*task.columns, *scores]
+        self.objective = str(settings["objective"] or [*scores, task.objective][0])
+        own_code = any(not name.startswith(_LIBRARIES) for name in names_in(settings))
+        if self.objective not in (*logged, task.objective) and not own_code:
+            known = ", ".join(dict.fromkeys([*logged, task.objective]))
+            raise ValueError(f"objective must be one of {known}, got {self.objective!r}")
+        only_at_the_end = self.objective == task.objective and self.objective not in logged
+        monitor = task.monitor = logged[0] if only_at_the_end else self.objective
+        if (mode := settings["scheduler"].get("mode", "min")) in ("min", "max"):
+            plateau = str(settings["scheduler"].get("_target_")).endswith("ReduceLROnPlateau")
+            if plateau and (mode == "max") != is_maximised(monitor):
+                other = "max" if mode == "min" else "min"
+                raise ValueError(
+                    f"the scheduler watches {monitor}, so it needs +scheduler.mode={other}"
+                )
+        task.watched = bool(settings["callbacks"] or settings["scheduler"])
+        metrics = [] if own_code else logged
+        return additions.make_callbacks(settings["callbacks"], self.folder.path, monitor, metrics)
+
+    @quiet()
     def run(self) -> Summary:
         """Train, and return the summary. A signal raises `Interrupted` once the run is saved."""
+        folder, origin, first = self.folder, self._origin, self.trainer.is_global_zero
+        moves = origin is not None and origin.path != folder.path
         with ExitStack() as stack:
-            if self.trainer.is_global_zero:
-                stack.enter_context(self.folder.lock())
-            stored = self._check_folder()
-            if stored.get("status") == "finished" and stored["steps"] == self.task.steps:
-                self._say(f"{self.folder.path} has already finished its {stored['steps']:,} steps.")
-                return stored
+            with origin.lock() if origin and moves and first else ExitStack():
+                if first:
+                    stack.enter_context(folder.lock())
+                if first and (origin is None or moves):
+                    folder.require_unused()
+                finished = self._check_origin(origin) if origin else None
+                if origin and moves and first:
+                    origin.copy_to(folder)
+            if finished:
+                self._say(f"{folder.path} has already finished its {finished['steps']:,} steps.")
+                return finished | {"objective": self.objective}
             stack.callback(self._signals.restore)
             self._signals.install()
-            if self.trainer.is_global_zero:
-                self.folder.retire_summary()
-                self.folder.write_settings(self.settings)
-            return self._fit()
+            self.task.folder = folder.path
+            if first:
+                folder.retire_summary()
+                folder.write_settings(self.settings)
+            for logger in self.trainer.loggers:
+                logger.log_hyperparams(copy.deepcopy(self.settings))
+            return self._fit(origin.checkpoint if origin and origin.checkpoint.exists() else None)
 
-    def _check_folder(self) -> Summary:
-        folder = self.folder
-        self._checkpoint = (
-            folder.checkpoint if self._resume and folder.checkpoint.exists() else None
-        )
-        if not self._resume:
-            if self.trainer.is_global_zero and folder.holds_run():
-                raise ValueError(
-                    f"{folder.path} already holds a run. Pass resume={folder.path} to carry it on, "
-                    "or choose another hydra.run.dir."
-                )
-            return {}
-        if self._checkpoint is None:
-            if folder.metrics.exists():  # the first checkpoint comes before this file
-                raise ValueError(f"cannot resume: the checkpoint {folder.checkpoint} is missing")
-            refuse_contradictions(folder.read_settings(), self.settings)
-            return {}
-        checkpoint = load_checkpoint(self._checkpoint)
+    def _check_origin(self, origin: RunFolder) -> Summary | None:
+        """Refuse what would not carry the run on. Return its summary if nothing is left to do."""
+        if not origin.checkpoint.exists():
+            if origin.metrics.exists():  # the first checkpoint comes before this file
+                raise ValueError(f"cannot resume: the checkpoint {origin.checkpoint} is missing")
+            refuse_contradictions(origin.read_settings(), self.settings)
+            return None
+        checkpoint, ranks = load_checkpoint(origin.checkpoint), self.trainer.world_size
         refuse_contradictions(checkpoint["settings"], self.settings)
-        if checkpoint["ranks"] != self.where.ranks:
+        if checkpoint["ranks"] != ranks:
             raise ValueError(
-                f"cannot resume with {self.where.ranks} ranks (the run has {checkpoint['ranks']}): "
+                f"cannot resume with {ranks} ranks (the run has {checkpoint['ranks']}): "
                 "trainer.devices × trainer.num_nodes decides each BatchNorm's batch"
             )
-        if checkpoint["iteration"] > self.task.steps:
+        if checkpoint["iteration"] > (steps := self.task.steps):
             raise ValueError(
-                f"cannot resume with steps={self.task.steps}: the run is at step "
-                f"{checkpoint['iteration']}"
+                f"cannot resume with steps={steps}: the run is at step {checkpoint['iteration']}"
             )
+        self.task.folder = origin.path
         self.task.check_resume(checkpoint)
-        return folder.read_summary()
+        if isinstance(self.data, Source):
+            self.data.check_resume(checkpoint)
+        summary = origin.read_summary()
+        # A run that a callback stopped goes on only if something has changed.
+        alike = all(
+            checkpoint["settings"][k] == self.settings[k] for k in ("steps", "callbacks", "trainer")
+        )
+        done = summary.get("status") == "finished" and (summary["steps"] == steps or alike)
+        return summary if done else None
 
-    def _fit(self) -> Summary:
-        task = self.task
+    def _fit(self, checkpoint: Any) -> Summary:
+        task, data = self.task, self.data if isinstance(self.data, pl.LightningDataModule) else None
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-                self.trainer.fit(task, ckpt_path=self._checkpoint, weights_only=True)
+            self.trainer.fit(task, datamodule=data, ckpt_path=checkpoint, weights_only=True)
         except Diverged as error:
             return self._close("diverged", error.step, str(error))
         except SIGTERMException:  # it came while Lightning was starting up
@@ -169,47 +212,36 @@ class Job:
 
     def _close(self, status: str, steps: int, reason: str | None = None) -> Summary:
         task, recorder, finished = self.task, self._recorder, status == "finished"
-        results = recorder.latest | task.results() if finished else {}
-        summary = {"status": status, "steps": steps, **results}
+        results = task.latest | recorder.others | task.results() if finished else {}
+        if finished and steps != task.steps:
+            results["stopped_early"] = True
+        summary = {"status": status, "steps": steps, "objective": self.objective, **results}
         if not finished:
             summary |= {"reason": reason, "checkpoint_step": self._checkpoints.saved_step}
         summary |= {
-            "train_seconds": recorder.seconds,
+            "train_seconds": task.seconds,
             "versions": provenance.versions(),
-            "hardware": provenance.hardware(self.trainer.strategy.root_device, self.where.ranks),
+            "hardware": provenance.hardware(
+                self.trainer.strategy.root_device, self.trainer.world_size
+            ),
         }
         if not self.trainer.is_global_zero:
             return summary
         try:
-            recorder.close()
+            # A resumed run completes the row of a step whose scoring was cut off.
+            unscored = task.checked < task.iteration and task.ends_epoch(task.iteration)
+            recorder.close(keep_last=not (status == "interrupted" and unscored))
             if finished:
                 task.draw(self.folder.path)
             if finished or status == "diverged":
-                draw_curves(self.folder, logarithmic=isinstance(task, SequentialTask))
+                draw_curves(self.folder, logarithmic=task.log_spaced)
             self.folder.write_summary(summary)
         finally:
             if recorder.tracker is not None:
                 recorder.tracker.finish({"status": status, "steps": steps, **results})
-        self._report(summary, results)
+        hint = recorder.tracker.hint if recorder.tracker else ""
+        self._say(describe(summary, results, self.folder, hint))
         return summary
-
-    def _report(self, summary: Summary, results: Summary) -> None:
-        status, lines = summary["status"], {}
-        for key, value in results.items():
-            if isinstance(value, float | int | str):
-                lines[key] = f"{value:.6g}" if isinstance(value, float) else str(value)
-        lines["run folder"] = str(self.folder.path)
-        if status != "finished":
-            lines["checkpoint"] = f"step {summary['checkpoint_step']:,}"
-        if status == "interrupted":
-            lines["to go on"] = f"resume={self.folder.path}"
-        if self._recorder.tracker is not None and self._recorder.tracker.hint:
-            lines["wandb"] = self._recorder.tracker.hint
-        width = max(map(len, lines))
-        self._say(
-            f"{status} at step {summary['steps']:,} ({summary['train_seconds']:.3g} s of training)"
-        )
-        self._say("\n".join(f"  {key:{width}}  {value}" for key, value in lines.items()))
 
     def _say(self, text: str) -> None:
         if self.trainer.is_global_zero:

@@ -9,11 +9,14 @@ GROUPS = ("model", "data", "optimizer", "trainer")
 
 # Settings that leave the steps taken so far as they are.
 _FREE = (
-    "steps", "objective", "experiment", "eval", "logger", "checkpoint", "data.root", "data.path",
-    "model.log_every", "model.logs_per_decade", "trainer.name", "trainer.accelerator",
-    "trainer.devices", "trainer.num_nodes", "trainer.threads",
+    "steps", "objective", "experiment", "eval", "logger", "checkpoint", "callbacks", "loggers",
+    "trainer", "data.root", "data.path", "data.workers", "data.dataset.root",
+    "data.dataset.download", "model.log_every", "model.logs_per_decade", "optimizer.fits",
 )  # fmt: skip
-_TRUSTED = ("twinstep.", "torch.optim.")
+_FIXED = (
+    "trainer.precision", "trainer.accumulate_grad_batches", "trainer.gradient_clip_val",
+    "trainer.gradient_clip_algorithm", "trainer.sync_batchnorm",
+)  # fmt: skip
 
 
 def choices(stored: Settings) -> dict[str, str]:
@@ -22,23 +25,21 @@ def choices(stored: Settings) -> dict[str, str]:
 
 
 def merge(stored: Settings, composed: Settings, typed_keys: Iterable[str]) -> Settings:
-    """The run's own settings, with what the command line sets."""
+    """The run's own settings, with what the command line sets or deletes."""
     merged = copy.deepcopy(stored)
     for key in typed_keys:
         *parents, last = key.split(".")
         source, destination = composed, merged
         for parent in parents:
-            source, destination = source[parent], destination.setdefault(parent, {})
-        same_option = key in GROUPS and source[key]["name"] == stored[key]["name"]
-        if last in source and not same_option:
+            if not isinstance(destination.get(parent), dict):
+                destination[parent] = {}
+            source, destination = source.get(parent, {}), destination[parent]
+        if last not in source:
+            destination.pop(last, None)
+        elif key in ("callbacks", "loggers"):  # those that the run has stay
+            destination[last] |= source[last]
+        elif not (key in GROUPS and source[key]["name"] == stored[key]["name"]):
             destination[last] = source[last]
-    for group in GROUPS[:3]:
-        name = merged[group]["_target_"]
-        if not str(name).startswith(_TRUSTED) and name != composed[group]["_target_"]:
-            raise ValueError(
-                f"the run's config names the class {name}, and resuming imports nothing from "
-                f"outside twinstep unasked. If you trust it, add {group}._target_={name}"
-            )
     return merged
 
 
@@ -48,7 +49,7 @@ def refuse_contradictions(stored: Settings, wanted: Settings) -> None:
         key
         for key in before | after
         if before.get(key) != after.get(key)
-        and not any(key == free or key.startswith(f"{free}.") for free in _FREE)
+        and (key in _FIXED or not any(f"{key}.".startswith(f"{free}.") for free in _FREE))
     ]
     # Another option of a group changes many keys; its name says it all.
     names = [key for key in changed if key.removesuffix(".name") in GROUPS]

@@ -1,117 +1,147 @@
-"""The `trainer` section: where a model runs."""
+"""The `trainer` section: any argument of Lightning's Trainer, and torch's threads."""
 
 import os
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from lightning_fabric.plugins.environments import LightningEnvironment, SLURMEnvironment
-from pytorch_lightning.strategies import DDPStrategy
+from lightning_fabric.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+)
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.plugins.io import CheckpointIO
 
-from twinstep.checks import one_of, whole
-from twinstep.models.sequential import SequentialTask
+from twinstep.checks import in_range, one_of, whole
+from twinstep.config import sections
+from twinstep.config.settings import Settings
+from twinstep.config.signatures import parameters
+from twinstep.models.adversarial import NO_SCALER
 from twinstep.models.task import Task
 from twinstep.training.callbacks.checkpoints import SafeCheckpointIO
 
-_PRECISIONS = ("32-true", "64-true", "bf16-mixed")
+_PRECISIONS = ("32-true", "64-true", "bf16-mixed", "32", "64", "bf16")
+_OWNED = {
+    "max_steps": "steps",
+    "max_epochs": "steps",
+    "min_epochs": "trainer.min_steps",
+    "fast_dev_run": "steps=1",
+    "limit_train_batches": "steps",
+    "overfit_batches": "a small Dataset",
+    "val_check_interval": "eval.every",
+    "check_val_every_n_epoch": "eval.every",
+    "callbacks": "+callbacks.NAME._target_=CLASS",
+    "logger": "+loggers.NAME._target_=CLASS, and logger.* for wandb",
+    "default_root_dir": "hydra.run.dir",
+    "enable_checkpointing": "checkpoint.every_seconds",
+    "barebones": "logger.mode=disabled",
+    "use_distributed_sampler": "data.batch_size, the global batch that the ranks share",
+}
 
 
-@dataclass
-class TrainerOptions:
+class Placement:
+    """The checked `trainer` section. It takes up its number of threads.
+
+    `devices` of -1 is one process for each GPU. A run records `threads`, since sums depend on it.
     """
-    Args:
-        accelerator: "auto", "cpu" or "gpu".
-        devices: Processes on each node; -1 is one for each GPU.
-        precision: One of Lightning's names. Without it a GAN has float32, the others float64.
-        threads: torch's threads in each process. A run records the number, since sums depend on it.
-    """
 
-    accelerator: str = "auto"
-    devices: int = 1
-    num_nodes: int = 1
-    precision: str | None = None
-    threads: int | None = None
-
-    def __post_init__(self) -> None:
-        one_of("accelerator", self.accelerator, ("auto", "cpu", "gpu"))
-        gpus = torch.cuda.device_count() or int(torch.backends.mps.is_available())
-        if self.accelerator == "gpu" and not gpus:
-            raise ValueError(
-                "accelerator is gpu, but torch finds none. Use trainer=cpu or ddp_cpu."
-            )
-        if self.devices == -1:
-            self.devices = max(gpus, 1)
-        if whole("devices", self.devices) > gpus > 0 and self.accelerator != "cpu":
-            raise ValueError(f"devices={self.devices} is more than the {gpus} GPUs here")
-        whole("num_nodes", self.num_nodes)
-        if self.precision in ("16", "16-mixed"):
-            raise ValueError(
-                f"precision={self.precision} needs a gradient scaler, which calls an optimizer's "
-                "closure only once and does not reach the gradient penalty. Use bf16-mixed."
-            )
-        if self.precision is not None:
-            one_of("precision", self.precision, _PRECISIONS)
-        if self.threads is None:
+    def __init__(self, section: Settings, steps: Any) -> None:
+        self.arguments = {k: v for k, v in section.items() if k not in ("name", "threads")}
+        for key in _OWNED.keys() & self.arguments:
+            raise ValueError(f"trainer.{key} is twinstep's to set. Use {_OWNED[key]}.")
+        known = [
+            "threads",
+            *(k for k in parameters(pl.Trainer) if k not in _OWNED),
+        ]
+        for key in self.arguments.keys() - known:
+            raise sections.unknown_key("trainer", key, known)
+        self.arguments |= sections.arguments("trainer", self.arguments, pl.Trainer)
+        with sections.naming("trainer", section):
+            self._check(steps)
+            self.devices = self._count_devices()
+            self.ranks = self.devices * whole("num_nodes", self.arguments.get("num_nodes", 1))
             shared = 1 if "OMP_NUM_THREADS" in os.environ else self.devices
-            self.threads = max(torch.get_num_threads() // shared, 1)
-        whole("threads", self.threads)
+            threads = section.get("threads")
+            usual = max(torch.get_num_threads() // shared, 1)
+            self.threads = usual if threads is None else whole("threads", threads)
 
-    @property
-    def ranks(self) -> int:
-        return self.devices * self.num_nodes
+    def _check(self, steps: Any) -> None:
+        given = self.arguments
+        if str(precision := given.get("precision")) in ("16", "16-mixed"):
+            raise ValueError(NO_SCALER)
+        if precision is not None:
+            one_of("precision", str(precision), _PRECISIONS)
+        whole("accumulate_grad_batches", given.get("accumulate_grad_batches", 1))
+        in_range("gradient_clip_val", given.get("gradient_clip_val") or 0, 0)
+        if isinstance(steps, int) and (given.get("min_steps") or 0) > steps:
+            raise ValueError(f"min_steps must be at most steps={steps}")
 
+    def _count_devices(self) -> int:
+        accelerator, devices = self.arguments.get("accelerator"), self.arguments.get("devices", 1)
+        gpus = torch.cuda.device_count() or int(torch.backends.mps.is_available())
+        if accelerator in ("gpu", "cuda", "mps") and not gpus:
+            raise ValueError(
+                f"accelerator is {accelerator}, but torch finds none. Use trainer=cpu or ddp_cpu."
+            )
+        if str(devices) in ("-1", "auto"):
+            devices = self.arguments["devices"] = max(gpus * (accelerator != "cpu"), 1)
+        if isinstance(devices, str):
+            devices = devices.strip(", ").split(",") if "," in devices else int(devices)
+        count = whole("devices", len(devices) if isinstance(devices, list) else devices)
+        if count > gpus > 0 and accelerator != "cpu":
+            raise ValueError(f"devices={devices} is more than the {gpus} GPUs here")
+        return count
 
-def make_trainer(options: TrainerOptions, task: Task, callbacks: list[pl.Callback]) -> pl.Trainer:
-    accelerator = options.accelerator
-    precision: Any = options.precision
-    if isinstance(task, SequentialTask):
-        _check_sequential(options)
-        accelerator, precision = "cpu", None
-    launched = int(os.environ.get("WORLD_SIZE", options.ranks))
-    if launched != options.ranks:
-        raise ValueError(
-            f"{launched} processes were launched, but trainer.devices × trainer.num_nodes is "
-            f"{options.ranks}"
+    def use_threads(self) -> None:
+        if self.ranks > 1:  # Lightning picks a number of its own unless this is set
+            os.environ["OMP_NUM_THREADS"] = str(self.threads)
+        torch.set_num_threads(self.threads)
+
+    def trainer(
+        self, task: Task, callbacks: list[pl.Callback], loggers: list[Logger], folder: Path
+    ) -> pl.Trainer:
+        if (launched := int(os.environ.get("WORLD_SIZE", self.ranks))) != self.ranks:
+            raise ValueError(
+                f"{launched} processes were launched, but trainer.devices × trainer.num_nodes is "
+                f"{self.ranks}"
+            )
+        make = sections.factory(
+            "trainer", {"_target_": "pytorch_lightning.Trainer", **self.arguments}
         )
-    plugins: list[Any] = [SafeCheckpointIO()]
-    if options.ranks == 1:  # or Lightning would take a Slurm job's signals and requeue it itself
-        plugins.append(LightningEnvironment())
-    elif SLURMEnvironment.detect() and "TORCHELASTIC_RUN_ID" not in os.environ:
-        plugins.append(SLURMEnvironment(auto_requeue=False))
-    return pl.Trainer(
-        accelerator=accelerator,
-        devices=options.devices,
-        num_nodes=options.num_nodes,
-        strategy=DDPStrategy() if options.ranks > 1 else "auto",
-        precision=precision,
-        plugins=plugins,
-        callbacks=callbacks,
-        max_epochs=-1,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        use_distributed_sampler=False,
-    )
+        usual = {
+            "enable_model_summary": False,
+            "log_every_n_steps": getattr(task, "log_every", 1) or 50,
+        }
+        own: dict[str, Any] = {
+            "plugins": self._plugins(make.keywords.get("plugins") or []),
+            "callbacks": callbacks,
+            "logger": loggers,
+            "default_root_dir": folder,
+            "max_epochs": -1,
+            "enable_progress_bar": any(isinstance(c, pl.callbacks.ProgressBar) for c in callbacks),
+            "use_distributed_sampler": False,
+        }
+        if task.cpu_only and self.arguments.get("accelerator", "auto") == "auto":
+            own["accelerator"] = "cpu"
+        try:
+            return make.func(**usual | make.keywords | own)  # type: ignore[no-any-return]
+        except MisconfigurationException as error:
+            raise ValueError(f"trainer: {error}") from error
 
-
-def use_threads(options: TrainerOptions) -> None:
-    assert options.threads is not None
-    if options.ranks > 1:  # Lightning picks a number of its own unless this is set
-        os.environ["OMP_NUM_THREADS"] = str(options.threads)
-    torch.set_num_threads(options.threads)
-
-
-def _check_sequential(options: TrainerOptions) -> None:
-    if options.ranks > 1:
-        raise ValueError(
-            "one stream or one game is sequential, and cannot use several ranks. Run a sweep "
-            "instead: -m seed=0,1,2 hydra/launcher=joblib"
-        )
-    if options.accelerator == "gpu":
-        raise ValueError("streams and games run as compiled loops on the CPU; use trainer=cpu")
-    if options.precision not in (None, "64-true"):
-        raise ValueError(
-            f"trainer.precision={options.precision} is for GANs; streams and games run in float64"
-        )
+    def _plugins(self, given: Any) -> list[Any]:
+        plugins = list(given) if isinstance(given, list) else [given]
+        if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
+            plugins.append(SafeCheckpointIO())
+        if any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+            return plugins
+        if self.ranks > 1 and "TORCHELASTIC_RUN_ID" in os.environ:
+            return plugins
+        # Left to itself, Lightning takes a Slurm job's signals, and starts no ranks in one task.
+        if self.ranks > 1 and SLURMEnvironment.detect() and os.environ["SLURM_NTASKS"] != "1":
+            return [*plugins, SLURMEnvironment(auto_requeue=False)]
+        if self.ranks == 1 or SLURMEnvironment.detect() or "LOCAL_RANK" in os.environ:
+            return [*plugins, LightningEnvironment()]
+        return plugins

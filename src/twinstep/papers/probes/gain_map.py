@@ -1,5 +1,7 @@
 """The tuner on one stream, at every point of a grid of gains."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -26,7 +28,7 @@ class GainMap(SequentialTask):
         gains: How many values of γ, log-spaced over `gain_range`.
     """
 
-    objective = "diverged"
+    objective, players = "diverged", 1
     columns = ("diverged",)
     vartheta: Tensor
     diverged_by: Tensor
@@ -35,17 +37,18 @@ class GainMap(SequentialTask):
         self,
         data: SyntheticStream,
         optimizer: OptimizerFactory,
-        steps: int,
-        compiled: bool = True,
-        logs_per_decade: int = 20,
+        *,
         nesterov_start: bool = False,
         betas: int = 24,
         gains: int = 48,
         gain_range: tuple[float, float] = (0.003, 30.0),
+        **options: Any,
     ) -> None:
-        super().__init__(optimizer, steps, compiled, logs_per_decade)
-        if nesterov_start or not compiled:
-            raise ValueError("the map of gains needs model.compiled=true and nesterov_start=false")
+        super().__init__(optimizer, **options)
+        if nesterov_start or not self.compiled or self.make_scheduler:
+            raise ValueError(
+                "the map of gains needs model.compiled=true, no scheduler and nesterov_start=false"
+            )
         shape = whole("betas", betas), whole("gains", gains, least=2), data.replicas, data.dim
         require_memory(f"betas={betas} with gains={gains}", 64 * float(np.prod(shape, dtype=float)))
         low = in_range("gain_range", gain_range[0], 0, ends="()")
@@ -73,7 +76,7 @@ class GainMap(SequentialTask):
         diverged_by = self.diverged_by.numpy()
         for i, j in np.argwhere(diverged_by == 0):
             clock = Clock((float(self.gains[j]), float(self.betas[i]), mu), start, 0.0)
-            done = chunk.run(tuner.method, clock, [(theta[i, j], vartheta[i, j], theta0)])
+            done = chunk.run(tuner.method, [clock], [(theta[i, j], vartheta[i, j], theta0)])
             error = np.linalg.norm(theta[i, j] - truth, axis=1).max()
             if done < stop - start or not error < _LOST * np.linalg.norm(truth):
                 diverged_by[i, j], theta[i, j], vartheta[i, j] = stop, 0, 0

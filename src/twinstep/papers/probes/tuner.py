@@ -1,5 +1,7 @@
 """The regression, with the measurements that the tuner's theorems call for."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -31,22 +33,22 @@ class TunerProbe(Regression):
         self,
         data: SyntheticStream,
         optimizer: OptimizerFactory,
-        steps: int,
-        compiled: bool = True,
-        logs_per_decade: int = 20,
-        nesterov_start: bool = False,
+        *,
         vartheta0: float = 0.0,
+        **options: Any,
     ) -> None:
-        super().__init__(data, optimizer, steps, compiled, logs_per_decade, nesterov_start)
+        super().__init__(data, optimizer, **options)
         self.stream, self.vartheta0 = data, finite("vartheta0", vartheta0)
-        if nesterov_start and vartheta0:
+        if self.nesterov_start and vartheta0:
             raise ValueError("vartheta0 and nesterov_start both set ϑ₀; choose one")
         self.register_buffer("peak", self.zeros(data.replicas))
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def configure_optimizers(self) -> Any:
         optimizer = super().configure_optimizers()
         if not (isinstance(optimizer, HighOrderTuner) and optimizer.param_groups[0]["lr"]):
-            raise ValueError("this experiment measures V, so it needs optimizer=ht with lr above 0")
+            raise ValueError(
+                "this experiment measures V, so it needs optimizer=ht at a fixed lr above 0"
+            )
         return optimizer
 
     @property

@@ -1,1 +1,1 @@
-"""What happens around the steps: checkpoints, records, scores and the progress bar."""
+"""What happens around the steps: checkpoints, signals, scores and the progress bar."""

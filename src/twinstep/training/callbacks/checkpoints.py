@@ -1,7 +1,6 @@
 """Saving at the start, on a timer, on a signal and at the end."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,10 @@ from twinstep.checks import in_range
 from twinstep.config.settings import Settings
 from twinstep.models.task import Task
 from twinstep.storage.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
-from twinstep.training.callbacks.signals import Interrupted, Signals
+from twinstep.training.callbacks.signals import Signals
+from twinstep.training.errors import Interrupted
 from twinstep.training.folder import RunFolder
+from twinstep.training.loggers.recorder import Recorder
 
 
 @dataclass
@@ -39,13 +40,13 @@ class SafeCheckpointIO(CheckpointIO):
         return load_checkpoint(Path(path))
 
     def remove_checkpoint(self, path: Any) -> None:
-        Path(path).unlink()
+        Path(path).unlink(missing_ok=True)
 
 
-class Checkpoints(pl.Callback):
-    """Goes before the recorder: the checkpoint of step k follows the rows before k.
+class Checkpoints(pl.callbacks.Checkpoint):
+    """Keeps last.ckpt. That of step k follows the rows before k, and comes before k's scores.
 
-    A state that is not finite is never saved. `before_saving` puts those rows on disk.
+    A state that is not finite is never saved.
     """
 
     def __init__(
@@ -54,10 +55,10 @@ class Checkpoints(pl.Callback):
         folder: RunFolder,
         settings: Settings,
         signals: Signals,
-        before_saving: Callable[[], None],
+        recorder: Recorder,
     ) -> None:
         self._options, self._folder, self._settings = options, folder, settings
-        self._signals, self._before_saving = signals, before_saving
+        self._signals, self._recorder = signals, recorder
         self.saved_step = 0
         self._saved_at = time.monotonic()
 
@@ -66,10 +67,16 @@ class Checkpoints(pl.Callback):
         self.saved_step = task.iteration
         if trainer.ckpt_path is None:
             self._save(trainer, task)
+        if trainer.is_global_zero:
+            self._recorder.open()
 
     def on_train_batch_end(self, trainer: pl.Trainer, task: Any, *_: Any) -> None:
         due = time.monotonic() - self._saved_at >= self._options.every_seconds
         if self._signals.poll(trainer, due) or task.iteration == task.steps:
+            self._save(trainer, task)
+
+    def on_train_end(self, trainer: pl.Trainer, task: Any) -> None:
+        if task.iteration != task.steps:  # a callback has stopped it
             self._save(trainer, task)
 
     def on_exception(self, trainer: pl.Trainer, task: Any, exception: BaseException) -> None:
@@ -79,9 +86,27 @@ class Checkpoints(pl.Callback):
     def on_save_checkpoint(self, trainer: pl.Trainer, task: Any, checkpoint: Checkpoint) -> None:
         checkpoint["settings"], checkpoint["ranks"] = self._settings, trainer.world_size
 
+    def on_load_checkpoint(self, trainer: pl.Trainer, task: Any, checkpoint: Checkpoint) -> None:
+        """EarlyStopping would take its old patience back. And in a run that has been moved or
+        copied, ModelCheckpoint would forget its best score."""
+        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+            state = checkpoint["callbacks"].get(callback.state_key, {})
+            if isinstance(callback, pl.callbacks.EarlyStopping) and state:
+                state["patience"] = callback.patience
+            old, new = state.get("dirpath"), getattr(callback, "dirpath", None)
+            if old and new and Path(new).is_relative_to(self._folder.path.resolve()):
+                checkpoint["callbacks"][callback.state_key] = _moved(state, old, str(new))
+
     def _save(self, trainer: pl.Trainer, task: Task) -> None:
         task.check_finite()
-        self._before_saving()
+        self._recorder.sync()
         trainer.save_checkpoint(self._folder.checkpoint, weights_only=False)
         self._signals.saved()
         self.saved_step, self._saved_at = task.iteration, time.monotonic()
+
+
+def _moved(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {_moved(key, old, new): _moved(item, old, new) for key, item in value.items()}
+    starts = isinstance(value, str) and value.startswith(old)
+    return new + value.removeprefix(old) if starts else value

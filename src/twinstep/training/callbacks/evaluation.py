@@ -2,43 +2,46 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
+from pytorch_lightning.loggers import TensorBoardLogger
 
+from twinstep.data.images import Images
 from twinstep.gan.pictures import grid
-from twinstep.gan.sampler import check_iterate
-from twinstep.gan.scoring import ScoreOptions, Scorer, Scores
-from twinstep.models.gan import GAN
-from twinstep.optim import Adam3
+from twinstep.gan.scoring import ScoreOptions, Scorer
 from twinstep.optim.lookahead import unwrap
 from twinstep.training.callbacks.signals import Signals
 
 _GRID = 64
 
 
-class Evaluation:
-    def __init__(self, options: ScoreOptions, gan: GAN, signals: Signals) -> None:
-        has_x = isinstance(unwrap(gan.configure_optimizers()), Adam3)
-        check_iterate(options.iterate, gan.average is not None, has_x)
-        self._options, self._gan, self._signals = options, gan, signals
-        self.scorer = Scorer(options, gan.data) if options.samples else None
+class Evaluation(pl.Callback):
+    """Runs as each epoch ends, before the callbacks that monitor its scores."""
+
+    def __init__(
+        self, options: ScoreOptions, data: Images, figures: Path, signals: Signals
+    ) -> None:
+        self._options, self._figures, self._signals = options, figures, signals
+        self.scorer = Scorer(options, data) if options.samples else None
         self.columns = self.scorer.columns if self.scorer else []
 
-    def due_at(self, step: int) -> bool:
-        return step % self._options.every == 0
-
-    def __call__(self, trainer: pl.Trainer, figures: Path) -> tuple[Scores, dict[str, Path]]:
-        gan = self._gan
+    def on_train_epoch_end(self, trainer: pl.Trainer, gan: Any) -> None:
         gan.check_finite()
-        sampler = gan.sampler(self._options.iterate)
-        sheet = figures / f"samples-{gan.iteration:07d}.png"
+        sampler = gan.sampler(self._options.iterate, unwrap(trainer.optimizers[0]))
         if trainer.is_global_zero:
-            grid(sampler.images(0, _GRID, gan.seed)).save(sheet)
-        if self.scorer is None:
-            return {}, {"samples": sheet}
-
-        def poll() -> None:
-            self._signals.poll(trainer)
-
-        source = partial(sampler.images, seed=gan.seed)
-        return self.scorer(source, gan.device, poll), {"samples": sheet}
+            sheet = grid(sampler.images(0, _GRID, gan.seed), classes=gan.classes)
+            sheet.save(path := self._figures / f"samples-{gan.iteration:07d}.png")
+            for logger in trainer.loggers:
+                if isinstance(logger, TensorBoardLogger):
+                    logger.experiment.add_image(
+                        "samples", np.asarray(sheet), gan.iteration, None, "HWC"
+                    )
+                elif hasattr(logger, "log_image"):
+                    logger.log_image("samples", [str(path)], gan.iteration)
+        if self.scorer is not None:
+            source = partial(sampler.images, seed=gan.seed, as_trained=True)
+            scores = self.scorer(source, gan.device, partial(self._signals.poll, trainer))
+            for key, value in gan.report(scores).items():
+                gan.log(key, value, logger=False, batch_size=1, sync_dist=True)

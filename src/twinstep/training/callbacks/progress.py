@@ -6,14 +6,11 @@ from typing import Any
 import pytorch_lightning as pl
 from tqdm import tqdm
 
-from twinstep.training.callbacks.recorder import Recorder
-
 _SHOWN = 2  # metrics beside the bar
 
 
 class Progress(pl.Callback):
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self) -> None:
         self._bar: tqdm[Any] | None = None
 
     def on_train_start(self, trainer: pl.Trainer, task: Any) -> None:
@@ -31,7 +28,7 @@ class Progress(pl.Callback):
 
     def on_train_batch_end(self, trainer: pl.Trainer, task: Any, *_: Any) -> None:
         if self._bar is not None:
-            numbers = [item for item in self._recorder.latest.items() if isinstance(item[1], float)]
+            numbers = [item for item in task.latest.items() if isinstance(item[1], float)]
             scores = [item for item in numbers if item[0] not in task.columns]
             shown = (scores[:1] + numbers)[:_SHOWN]
             self._bar.set_postfix_str(", ".join(f"{k}={v:.3g}" for k, v in shown), refresh=False)

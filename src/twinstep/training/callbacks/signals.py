@@ -8,11 +8,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 
-
-class Interrupted(Exception):
-    def __init__(self, number: int) -> None:
-        super().__init__(f"stopped by {signal.Signals(number).name}")
-        self.number = number
+from twinstep.training.errors import Interrupted
 
 
 class Signals:

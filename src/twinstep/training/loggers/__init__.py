@@ -1,0 +1,1 @@
+"""Where a run's metrics go: its own tables, and wandb."""
