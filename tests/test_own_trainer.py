@@ -22,6 +22,7 @@ from twinstep import models
 from twinstep.data.games import QuadraticGame
 from twinstep.gan.sampler import latents
 from twinstep.models import GAN, Game, Regression
+from twinstep.models.file import FileRegression
 from twinstep.optim import Adam3, ExtraAdam, HighOrderTuner
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -162,7 +163,7 @@ def test_a_runs_checkpoint_opens(kind, setting, tmp_path):
     optimizer = made["optimizer"] if isinstance(made, dict) else made
     optimizer.load_state_dict(checkpoint(folder)["optimizer_states"][0])
     with pytest.raises(ValueError, match=f"holds a {kind}"):
-        models.FileRegression.load_from_checkpoint(folder / "checkpoints" / "last.ckpt")
+        FileRegression.load_from_checkpoint(folder / "checkpoints" / "last.ckpt")
 
 
 def test_the_manuals_example_needs_no_hydra():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,9 +12,13 @@ from twinstep.optim.threads import use_threads
 
 def _launch(kernel: Any, *tensors: Tensor) -> None:
     """Run a kernel. It sees a channels-last feature map as (images, pixels, channels)."""
-    views = [t.permute(0, 2, 3, 1).flatten(1, 2) if t.ndim == 4 else t for t in tensors]
-    use_threads(len(tensors[0]))
-    kernel(*(view.detach().contiguous().numpy() for view in views))
+    arrays = [t.numpy(force=True) for t in tensors]
+    views = [
+        a.transpose(0, 2, 3, 1).reshape(len(a), -1, a.shape[1]) if a.ndim == 4 else a
+        for a in arrays
+    ]
+    use_threads(len(arrays[0]))
+    kernel(*map(np.ascontiguousarray, views))
 
 
 def _map_like(h: Tensor) -> Tensor:

@@ -97,7 +97,7 @@ class FileRegression(LinearTask):
             chunk, fresh = LearnerChunk(self._learner, x, y), not self._learner.seen
             try:
                 if self.runs_compiled:
-                    self.stepper.step(chunk=chunk)
+                    self._optimizer.step(chunk=chunk)
                 else:
                     chunk.out = self._learner.filter(x, y)
             except learner.Diverged as error:

@@ -102,14 +102,15 @@ class Regression(LinearTask):
         return self.data.rows(start, stop)  # type: ignore[no-any-return]
 
     def advance(self, start: int, stop: int) -> None:
+        squares = self.squares.numpy()
         if start == 0 or self.logs_at(start):
-            self.squares[0], self._window_start = 0, start
+            squares[0], self._window_start = 0, start
         if start in (0, self._half):
-            self.squares[1] = 0
+            squares[1] = 0
         phi, y = self._rows(start, stop)
         if start == 0 and self.nesterov_start:
             self._start_as_nesterov(torch.from_numpy(phi[:, 0]), torch.from_numpy(y[:, 0]))
-        self.learn(StreamChunk(phi, y, np.empty_like(y), self.squares.numpy()), start, stop)
+        self.learn(StreamChunk(phi, y, np.empty_like(y), squares), start, stop)
 
     def learn(self, chunk: StreamChunk, start: int, stop: int) -> None:
         if self.runs_compiled:
@@ -147,7 +148,7 @@ class Regression(LinearTask):
         }
 
     def _rms(self, which: int, since: int) -> Array:
-        return (self.squares[which] / (self.iteration - since)).sqrt().numpy()
+        return np.asarray(np.sqrt(self.squares.numpy()[which] / (self.iteration - since)))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

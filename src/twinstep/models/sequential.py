@@ -18,7 +18,7 @@ from twinstep.optim.lookahead import unwrap
 
 _VALUES_PER_CHUNK = 2**21  # of data
 _STEPS_ONE_BY_ONE = 100  # a chunk
-_CHUNKS_PER_BATCH = 6  # enough to hide Lightning's overhead; signals wait for a batch's end
+_CHUNKS_PER_BATCH = 24  # enough to hide Lightning's overhead; signals wait for a batch's end
 _MOST_STEPS = 10**15
 
 
@@ -71,7 +71,8 @@ class SequentialTask(Task):
 
     def on_fit_start(self) -> None:
         trainer: Any = self.trainer
-        optimizer = unwrap(trainer.optimizers[0])
+        self._optimizer = trainer.optimizers[0]
+        optimizer = unwrap(self._optimizer)
         hooked = is_overridden("on_before_optimizer_step", self, pl.LightningModule) or any(
             is_overridden("on_before_optimizer_step", callback) for callback in trainer.callbacks
         )
@@ -98,7 +99,8 @@ class SequentialTask(Task):
         if self.watched:
             return min([self.span_end(start), *(start - start % p + p for p in self._periods)])
         # Early rows lie close together, so a decade of them shares a batch.
-        return min(start + _CHUNKS_PER_BATCH * self._longest_span, max(10 * start, 1))
+        chunks = _CHUNKS_PER_BATCH if self.runs_compiled else 1
+        return min(start + chunks * self._longest_span, max(10 * start, 1))
 
     def logs_at(self, step: int) -> bool:
         return step > 0 and self._marks[bisect_right(self._marks, step) - 1] == step
@@ -119,7 +121,7 @@ class SequentialTask(Task):
         return [array[start - first : stop - first] for array in arrays]
 
     def run_chunk(self, chunk: Chunk, start: int, stop: int) -> None:
-        reached = start + self.stepper.step(chunk=chunk)
+        reached = start + self._optimizer.step(chunk=chunk)
         if reached < stop:
             raise Diverged(reached + 1)
 

@@ -48,7 +48,7 @@ class Task(Restorable):
     log_spaced = False  # whether the rows' steps are
     replicas = 1
     folder: Path  # of the run; the job sets it
-    watched = True  # whether anything looks at the metrics between the rows' batches
+    watched = True  # whether anything looks at the metrics before an epoch's end
     monitor: str | None = None  # for ReduceLROnPlateau; by default the first column
 
     def __init__(
@@ -188,10 +188,7 @@ class Task(Restorable):
 
         A batch may hold many rows. `self.log` would pass on only the last, and then repeat it.
         """
-        with np.errstate(over="ignore", invalid="ignore"):
-            row = {
-                k: float(v.mean()) if isinstance(v, np.ndarray) else v for k, v in measured.items()
-            }
+        row = {k: _mean(v) if isinstance(v, np.ndarray) else v for k, v in measured.items()}
         numbers = {key: float(value) for key, value in row.items() if not isinstance(value, str)}
         if not all(math.isfinite(numbers[key]) for key in self.columns if key in numbers):
             raise Diverged(self.iteration)
@@ -247,7 +244,8 @@ class Task(Restorable):
             if stop == self.last_step or self.logs_at(stop) or self.ends_epoch(stop):
                 self._report_state()
         self.count_steps(self.iteration - 1)
-        self._publish(on_step=True, on_epoch=False)
+        if self.watched:  # each value costs up to a millisecond
+            self._publish(on_step=True, on_epoch=False)
         if self.iteration == self.steps:
             self.trainer.should_stop = True
 
@@ -293,6 +291,13 @@ class Task(Restorable):
         if self._trainer is not None and "loops" not in checkpoint:
             epochs: Any = self.trainer.fit_loop.epoch_progress.current
             epochs.processed = epochs.completed = checkpoint["epoch"]
+
+
+def _mean(values: Any) -> float:
+    if values.size == 1:
+        return float(values.item())
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(values.mean())
 
 
 class _ManualAfterChecks(pl.Callback):

@@ -134,7 +134,9 @@ class Job:
                 raise ValueError(
                     f"the scheduler watches {monitor}, so it needs +scheduler.mode={other}"
                 )
-        task.watched = bool(settings["callbacks"] or settings["scheduler"])
+        task.watched = bool(settings["callbacks"] or settings["scheduler"]) or not type(
+            task
+        ).__module__.startswith("twinstep.")
         metrics = [] if own_code else logged
         return additions.make_callbacks(settings["callbacks"], self.folder.path, monitor, metrics)
 
