@@ -33,15 +33,15 @@ class Generator(nn.Module):
         super().__init__()
         self.embed = nn.Embedding(classes, latent)
         self.layers = nn.Sequential(
-            nn.Linear(2 * latent, 8 * width),
-            nn.BatchNorm1d(8 * width),
+            nn.Linear(2 * latent, width * (size // 4) ** 2),
+            nn.Unflatten(1, (width, size // 4, size // 4)),
+            nn.BatchNorm2d(width),
             nn.ReLU(),
-            nn.Linear(8 * width, 8 * width),
-            nn.BatchNorm1d(8 * width),
+            nn.ConvTranspose2d(width, width // 2, 4, 2, 1),
+            nn.BatchNorm2d(width // 2),
             nn.ReLU(),
-            nn.Linear(8 * width, channels * size**2),
+            nn.ConvTranspose2d(width // 2, channels, 4, 2, 1),
             nn.Tanh(),
-            nn.Unflatten(1, (channels, size, size)),
         )
 
     def forward(self, latent, labels):

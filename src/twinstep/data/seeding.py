@@ -19,7 +19,9 @@ class Seeder:
     """Seeds the generators of torch, NumPy and `random`, and of torch on `device`."""
 
     def __init__(self, seed: int, purpose: str, device: torch.device = _CPU) -> None:
-        self._key, self._device = int(randomness.keys(seed, purpose)[0]), device
+        self._key = int(randomness.keys(seed, purpose)[0])
+        has_own = hasattr(torch.get_device_module(device), "get_rng_state")
+        self._device = device if has_own else _CPU
 
     def move_to(self, position: int) -> None:
         value = (self._key + position * 0x9E3779B97F4A7C15) % 2**64

@@ -119,45 +119,17 @@ def forward(h: Array, affine: Array, constants: Array, moments: Array, out: Arra
 
 
 @_kernel
-def pull(
-    h: Array,
-    a: Array,
-    g: Array,
-    gamma: Array,
-    constants: Array,
-    moments: Array,
-    sums: Array,
-    out: Array,
-) -> None:
+def pull(*arrays: Array) -> None:
+    h, a, g, gamma, constants, moments, sums, out = arrays
     for i in numba.prange(len(h)):
         _pull(h[i], a[i], g[i], gamma, constants, moments[i], sums[i], out[i])
 
 
 @_kernel
-def pull_derivative(
-    h: Array,
-    a: Array,
-    g: Array,
-    w: Array,
-    gamma: Array,
-    constants: Array,
-    moments: Array,
-    sums: Array,
-    by_gamma: Array,
-    by_h: Array,
-    by_g: Array,
-) -> None:
+def pull_derivative(*arrays: Array) -> None:
+    h, a, g, w, gamma, constants, moments, sums, by_gamma, by_h, by_g = arrays
     for i in numba.prange(len(h)):
         _pull_derivative(
-            h[i],
-            a[i],
-            g[i],
-            w[i],
-            gamma,
-            constants,
-            moments[i],
-            sums[i],
-            by_gamma[i],
-            by_h[i],
+            h[i], a[i], g[i], w[i], gamma, constants, moments[i], sums[i], by_gamma[i], by_h[i],
             by_g[i],
-        )
+        )  # fmt: skip
