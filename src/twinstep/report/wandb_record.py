@@ -8,12 +8,17 @@ import wandb
 from twinstep.report.build import Report, Verdict
 from twinstep.report.groups import gather
 from twinstep.report.section import Table
-from twinstep.training.loggers.tracking import Tracker, TrackingOptions
+from twinstep.training.loggers.tracking import Entry, Tracker, TrackingOptions
 
 
 def record(report: Report, options: TrackingOptions) -> str:
     """Log the report, and return how to see it."""
-    tracker = Tracker(options, report.out, {}, "report")
+    tracker = Tracker(options, report.out, {}, "report", lambda: [_entry(report)])
+    tracker.finish({"status": "finished"})
+    return tracker.hint
+
+
+def _entry(report: Report) -> Entry:
     rows = [list(verdict) for verdict in report.verdicts]
     values: dict[str, Any] = {"claims": wandb.Table(list(Verdict._fields), rows)} if rows else {}
     for table in report.ranking.exhibits:
@@ -29,6 +34,4 @@ def record(report: Report, options: TrackingOptions) -> str:
                 title=f"{plot.title}: {panel[0].panel}".removesuffix(": "),
                 xname="x",
             )
-    tracker.log(0, values, {f"figures/{p.name}": report.path(p, ".png") for p in report.plots})
-    tracker.finish({"status": "finished"})
-    return tracker.hint
+    return Entry(0, values, {f"figures/{p.name}": report.path(p, ".png") for p in report.plots})

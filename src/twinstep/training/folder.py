@@ -27,6 +27,7 @@ class RunFolder:
         self.replicas = self.path / "replicas.csv"
         self.checkpoint = self.path / "checkpoints" / "last.ckpt"
         self.figures = self.path / "figures"
+        self.album = self.path / "wandb" / "images"
 
     def holds_run(self) -> bool:
         return any(p.exists() for p in (self.config, self.summary, self.metrics, self.checkpoint))

@@ -237,10 +237,10 @@ class Job:
                 task.draw(self.folder.path)
             if finished or status == "diverged":
                 draw_curves(self.folder, logarithmic=task.log_spaced)
-            self.folder.write_summary(summary)
         finally:
             if recorder.tracker is not None:
                 recorder.tracker.finish({"status": status, "steps": steps, **results})
+        self.folder.write_summary(summary)  # last, so that resuming mends a kill at any time before
         hint = recorder.tracker.hint if recorder.tracker else ""
         self._say(describe(summary, results, self.folder, hint))
         return summary

@@ -1,6 +1,7 @@
 """One Hydra job: its composed config, as a run in the right folder."""
 
 import math
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -85,6 +86,8 @@ def run(settings: Settings, output: Path) -> dict[str, Any]:
     """Start or resume the job that Hydra is running, and return its summary."""
     hydra: Any = HydraConfig.get()
     order: Settings = _place(settings, output, hydra) | {"requeue": _requeues(hydra)}
+    if os.environ.get("WANDB_SWEEP_ID") and os.environ.get("WANDB_RUN_ID"):
+        _obey_agent(order["settings"], hydra)
     trainer = order["settings"]["trainer"]
     spawns = ranks.without_spawning(trainer.get("strategy"))
     if hydra.mode == RunMode.MULTIRUN and not spawns and not _is_single(trainer):
@@ -143,6 +146,16 @@ def _place(settings: Settings, output: Path, hydra: Any) -> dict[str, Any]:
     else:
         output = origin.path
     return {"settings": merged, "folder": str(output), "origin": str(origin.path)}
+
+
+def _obey_agent(settings: Settings, hydra: Any) -> None:
+    """Be the run that `wandb agent` has asked for, also when it is resumed without the agent."""
+    if hydra.mode == RunMode.MULTIRUN:
+        raise ValueError("wandb agent starts one run at a time; take -m out of the sweep's command")
+    if isinstance(logger := settings["logger"], dict):
+        logger["mode"] = logger.get("mode") or os.environ.get("WANDB_MODE") or "online"
+        for key, name in ("id", "RUN_ID"), ("project", "PROJECT"), ("entity", "ENTITY"):
+            logger[key] = os.environ.get(f"WANDB_{name}")
 
 
 def _is_single(trainer: Settings) -> bool:

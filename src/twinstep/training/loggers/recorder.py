@@ -1,6 +1,6 @@
 """The Lightning logger that writes a run's tables and its wandb record."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pytorch_lightning as pl
@@ -8,8 +8,9 @@ from pytorch_lightning.loggers.logger import DummyLogger, Logger
 
 from twinstep.models.task import Row, Task
 from twinstep.training.folder import RunFolder
-from twinstep.training.loggers.table import StepTable
-from twinstep.training.loggers.tracking import Tracker
+from twinstep.training.loggers.album import Album
+from twinstep.training.loggers.table import StepTable, numbers, read_rows
+from twinstep.training.loggers.tracking import Entry, Tracker
 
 
 class Recorder(Logger):
@@ -28,7 +29,7 @@ class Recorder(Logger):
         self,
         folder: RunFolder,
         task: Task,
-        make_tracker: Callable[[], Tracker],
+        make_tracker: Callable[[Callable[[], Iterator[Entry]]], Tracker],
         scores: Sequence[str],
     ) -> None:
         self._folder, self._task, self._make_tracker, self._scores = (
@@ -38,6 +39,7 @@ class Recorder(Logger):
             scores,
         )
         self._tables: list[StepTable] = []
+        self._album = Album(folder.album)
         self.tracker: Tracker | None = None
         self._row: Row = {}
         self._each: Row = {}  # the row's values for each replica
@@ -57,7 +59,7 @@ class Recorder(Logger):
         return (self.tracker and self.tracker.run) or DummyLogger().experiment
 
     def open(self) -> None:
-        task, self.tracker = self._task, self._make_tracker()
+        task = self._task
         self._scored_before = task.checked == task.iteration
         self._folder.figures.mkdir(exist_ok=True)
         self._tables = [
@@ -67,6 +69,12 @@ class Recorder(Logger):
             self._tables.append(
                 StepTable(self._folder.replicas, ["replica", *task.columns], task.iteration)
             )
+        self.tracker = self._make_tracker(self._history)
+
+    def _history(self) -> Iterator[Entry]:
+        for row in read_rows(self._folder.metrics):
+            step = int(row["step"])
+            yield Entry(step, row, self._album.at(step))
 
     def log_hyperparams(self, params: Any, *_: Any, **__: Any) -> None:
         """The run's config holds them already."""
@@ -120,8 +128,12 @@ class Recorder(Logger):
                     for i, own in replicas
                 ]
             )
-        if not row.keys() <= known.keys() or not known:
-            self.tracker.log(step, row, images)
+        if images and self.tracker.enabled:
+            with self.tracker.guard():
+                self._album.add(step, images)
+        if known:
+            row, images = numbers(kept) | row, self._album.at(step) | images
+        self.tracker.log(Entry(step, row, images))
 
     def sync(self) -> None:
         """Put the rows before the present step on disk."""

@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,20 @@ class StepTable:
 
     def close(self) -> None:
         self._file.close()
+
+
+def read_rows(path: Path) -> Iterator[dict[str, float]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        yield from map(numbers, csv.DictReader(file))
+
+
+def numbers(cells: Mapping[str, str]) -> dict[str, float]:
+    """The values that a row's cells were written from."""
+    return {
+        key: int(cell) if cell.lstrip("-").isdigit() else float(cell)
+        for key, cell in cells.items()
+        if cell
+    }
 
 
 def _cells(line: bytes) -> list[str]:

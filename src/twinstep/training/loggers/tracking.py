@@ -1,13 +1,20 @@
-"""A run's wandb record. Nothing that goes wrong in wandb reaches the training."""
+"""A run's wandb record. Nothing that goes wrong in wandb reaches the training.
+
+wandb's files are not the truth: a kill leaves them behind the checkpoint or ahead of it. So each
+record begins by catching up with the run's own history. Online, that is what the server lacks.
+Offline, it is everything, and the record replaces the ones before it. The server keeps one row for
+each step, so syncing that record is right whatever was there. It must not ask to resume: `wandb
+sync` would then give the rows that the server has new steps.
+"""
 
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import wandb
 
@@ -15,6 +22,8 @@ from twinstep.checks import one_of
 from twinstep.config.settings import Settings
 
 MODES = ("offline", "online", "disabled")
+START_SECONDS, FINISH_SECONDS = 15.0, 45.0  # the longest waits for the server
+_GAVE_UP = b"filestream: fatal error"  # in wandb's log; `finish` does not tell
 
 
 @dataclass
@@ -34,6 +43,14 @@ class TrackingOptions:
         self.mode = one_of("mode", self.mode or os.environ.get("WANDB_MODE") or "offline", MODES)
 
 
+class Entry(NamedTuple):
+    """A row of the history."""
+
+    step: int
+    values: Mapping[str, Any]
+    images: Mapping[str, Any]
+
+
 def _as_media(image: Any) -> Any:
     if isinstance(image, list):
         return list(map(_as_media, image))
@@ -41,68 +58,112 @@ def _as_media(image: Any) -> Any:
 
 
 class Tracker:
-    """Logs against the algorithm's own step, so a resumed run carries on the same curves."""
+    """Logs against the algorithm's own step, so a resumed run carries on the same curves.
 
-    def __init__(self, options: TrackingOptions, folder: Path, config: Settings, kind: str) -> None:
+    Args:
+        history: Gives all the rows so far, whenever a record has to catch up.
+    """
+
+    def __init__(
+        self,
+        options: TrackingOptions,
+        folder: Path,
+        config: Settings,
+        kind: str,
+        history: Callable[[], Iterable[Entry]],
+    ) -> None:
+        self._options, self._config, self._kind, self._history = options, config, kind, history
+        self._folder = folder.resolve()  # wandb's service outlives a change of working folder
+        self._id = options.id
+        self._first_step = 0  # the server has the rows before it
         self.run: Any = None
-        folder = folder.resolve()  # wandb's service outlives a change of working folder
         self.hint = ""  # how to see the record
-        if options.mode == "disabled":
-            return
+        self.enabled = options.mode != "disabled"
         if options.mode == "online":
-            with self._guard("stays offline"):
+            with self.guard("stays offline"):
+                wandb.setup(wandb.Settings(mode="online", silent=True))  # whatever WANDB_MODE says
                 if not wandb.login(prompt=False, verify=False):
                     raise RuntimeError("no API key; run `wandb login`")
-                run = self._start(options, folder, config, kind, mode="online", resume="allow")
-                self.hint = run.url
-        if self.run is None:
-            with self._guard():
-                self._start(options, folder, config, kind, mode="offline")
-                self.hint = f"wandb sync {shlex.quote(str(folder / 'wandb'))}/offline-run-*"
+                self._start(mode="online", resume="allow")
+        if self.enabled and self.run is None:
+            with self.guard():
+                self._start(mode="offline")
 
-    def _start(
-        self, options: TrackingOptions, folder: Path, config: Settings, kind: str, **how: Any
-    ) -> Any:
-        private = wandb.Settings(
+    def _start(self, **how: Any) -> None:
+        options = self._options
+        settings = wandb.Settings(
             host="", disable_git=True, x_disable_meta=True, x_save_requirements=False,
-            save_code=False, console="off", silent=True,
+            save_code=False, console="off", silent=True, init_timeout=START_SECONDS,
         )  # fmt: skip
+        if how["mode"] == "online":
+            settings.finish_timeout, settings.finish_timeout_raises = FINISH_SECONDS, True
         self.run = wandb.init(
             project=options.project or os.environ.get("WANDB_PROJECT", "twinstep"),
             entity=options.entity,
             group=options.group,
             name=options.name,
-            id=options.id,
+            id=self._id,
             tags=[options.tags] if isinstance(options.tags, str) else options.tags,
             notes=options.notes,
-            job_type=kind,
-            dir=folder,
-            config=config,
+            job_type=self._kind,
+            dir=self._folder,
+            config=self._config,
             allow_val_change=True,
             reinit="create_new",
-            settings=private,
+            settings=settings,
             **how,
         )
+        self._id, self._first_step = self.run.id, 0
         self.run.define_metric("*", step_metric="step")
-        return self.run
+        for entry in self._history():
+            self._send(entry)
 
-    def log(self, step: int, values: Mapping[str, Any], images: Mapping[str, Any]) -> None:
+    def log(self, entry: Entry) -> None:
         if self.run is not None:
-            with self._guard():
-                media = {name: _as_media(image) for name, image in images.items()}
-                self.run.log({"step": step, **values, **media}, step=step, commit=True)
+            with self.guard():
+                self._send(entry)
+
+    def _send(self, entry: Entry) -> None:
+        step, values, images = entry
+        if step >= self._first_step:
+            media = {name: _as_media(image) for name, image in images.items()}
+            self.run.log({"step": step, **values, **media}, step=step, commit=True)
+            # wandb drops the rows that the server has, and says how far they go after the first.
+            if not self._first_step and self.run.resumed:
+                self._first_step = self.run.step
 
     def finish(self, summary: Mapping[str, Any]) -> None:
-        if (run := self.run) is not None:
-            with self._guard():
-                run.summary.update(dict(summary))
-                run.finish(exit_code=int(summary.get("status") != "finished"))
-            self.run = None
+        """Close the record. If it has failed at any time, write a whole one offline."""
+        if self.run is not None:
+            with self.guard("did not get all of this run"):
+                self._finish(summary)
+        if self.enabled and not self.hint:
+            with self.guard("has no record of this run"):
+                self._start(mode="offline")
+                self._finish(summary)
+
+    def _finish(self, summary: Mapping[str, Any]) -> None:
+        run = self.run
+        run.summary.update(dict(summary))
+        record, log = Path(run.settings.sync_dir), Path(run.settings.log_internal)
+        offline = run.offline
+        hint = f"wandb sync {shlex.quote(str(record))}" if offline else run.url
+        run.finish(exit_code=int(summary.get("status") != "finished"))
+        self.run = None
+        if not offline and _GAVE_UP in log.read_bytes():
+            raise RuntimeError("the server refused it")
+        self.hint = hint
+        for earlier in {*record.parent.glob(f"offline-run-*-{self._id}*")} - {record}:
+            (aside := record.parent / "replaced").mkdir(exist_ok=True)
+            earlier.rename(aside / earlier.name)
 
     @contextmanager
-    def _guard(self, outcome: str = "is off for the rest of this run") -> Iterator[None]:
+    def guard(self, outcome: str = "is off until the run ends") -> Iterator[None]:
         try:
             yield
         except Exception as error:
+            print(f"warning: wandb {outcome}: {' '.join(str(error).split())}", file=sys.stderr)
             self.run = None
-            print(f"warning: wandb {outcome} ({error}). Training goes on.", file=sys.stderr)
+            if wandb.run is None:  # else the user's code has a run, which this would end
+                with suppress(Exception, SystemExit):  # it exits if wandb's service has died
+                    wandb.teardown(exit_code=1)  # only this frees the failed run's ID
