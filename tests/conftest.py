@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", JAX_PLATFORMS="cpu")
+# Results are the CPU's on every machine. The tests of a GPU ask for it by name.
+os.environ["PL_TRAINER_ACCELERATOR"] = "cpu"
 # Test processes run side by side; those that need threads ask for them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

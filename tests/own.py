@@ -10,6 +10,8 @@ import torch
 from PIL import Image
 from torch import nn
 
+from twinstep.models.task import Task
+
 
 class Generator(nn.Module):
     """With noise, the older spectral normalisation, `view` and `**kwargs`."""
@@ -100,6 +102,39 @@ class Halting(pl.Callback):
     def on_train_batch_end(self, trainer, *_):
         if trainer.global_step == self.step and not trainer.ckpt_path:
             os.kill(os.getpid(), signal.SIGTERM)
+
+
+class Hoarding(pl.Callback):
+    def state_dict(self):
+        return {"mean": np.float64(0)}
+
+
+class Counting(Task):
+    """A model as docs/architecture.md describes one, on data that are no DataModule."""
+
+    objective, columns = "distance", ("distance",)
+
+    def __init__(self, data: "Goal", optimizer, steps: int):
+        super().__init__(optimizer, steps)
+        self.data, self.point = data, nn.Parameter(torch.zeros(1))
+
+    def configure_optimizers(self):
+        return self.make_optimizer([self.point])
+
+    def advance(self, start, stop):
+        self.point.grad = self.point.detach() - self.data.place
+        self.stepper.step()
+
+    def logs_at(self, step):
+        return step % 2 == 0
+
+    def measure(self):
+        return {"distance": abs(self.point.item() - self.data.place)}
+
+
+class Goal:
+    def __init__(self, seed: int, place: float):
+        self.place = place + seed
 
 
 class Freezing(pl.Callback):

@@ -154,6 +154,7 @@ def test_augmentations_differ_at_each_visit():
         (f"{OWN} model.graph=true", "model.graph needs torch's own layers"),
         (f"{DATA} +data.dataset.shape=[8,8,3] model.classes=2", "which is no whole number"),
         (f"{OWN} +data.dataset.shape=[8,8,4] eval.samples=20", "these have 4 channels"),
+        (f"{OWN} +callbacks.a._target_=own.Hoarding", "numpy"),
         (DATA, "need square images, and these are 10×6"),
     ],
 )
@@ -221,3 +222,27 @@ def test_trust_does_not_reach_what_a_module_has_imported(planted, tmp_path):
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     assert "imports nothing foreign" in train(f"resume={folder} steps=4 trust=[own]").err
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_interpolation_in_a_stored_config_makes_nothing(tmp_path):
+    folder = run(tmp_path / "run", "steps=1")
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    hidden = ["${oc.create:{_target_:os.mkdir,path:ran}}"]
+    config["callbacks"]["a"] = {"_target_": "pytorch_lightning.callbacks.Timer", "_args_": hidden}
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    assert "cannot take the text" in train(f"resume={folder} steps=2").err
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_and_data_of_ones_own(tmp_path):
+    for group, text in {
+        "model/counting": "{_target_: own.Counting, name: counting}",
+        "data/goal": "# @package _global_\ndata: {_target_: own.Goal, name: goal, place: 8}",
+        "optimizer/default/counting": "# @package _global_\ndefaults: [/optimizer/custom]",
+    }.items():
+        (path := tmp_path / "mine" / f"{group}.yaml").parent.mkdir(parents=True)
+        path.write_text(text)
+    options = "model=counting data=goal optimizer._target_=torch.optim.SGD optimizer.lr=0.5"
+    folder = run(tmp_path / "run", options, "steps=3 --config-dir mine")
+    assert train(f"resume={folder} steps=5 trust=[own]").code == 0
+    assert (folder / "metrics.csv").read_text() == "step,distance\n2,2.0\n4,0.5\n5,0.25\n"

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from functools import partial, reduce
 from pathlib import Path
 
-import torch
 import yaml
 from tqdm import tqdm
 
+from twinstep import devices
 from twinstep.config import sections
 from twinstep.config.settings import Settings
 from twinstep.config.targets import check_trusted
@@ -33,7 +33,9 @@ def evaluate(path: Path, overrides: Sequence[str], trust: Collection[str]) -> Se
     check_trusted(settings["data"], trust)
     sampler = generator_in(checkpoint, scoring.iterate, trust)
     scorer = Scorer(scoring, make_data(settings))
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = devices.best()
+    if device.type == "mps":
+        sampler.float()
     source = partial(sampler.to(device).images, seed=settings["seed"], as_trained=True)
     with tqdm(desc="scoring", unit="batch", delay=2, disable=None) as bar:
         scores = scorer(source, device, bar.update)

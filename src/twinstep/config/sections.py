@@ -11,7 +11,7 @@ from hydra.utils import instantiate
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from twinstep.config import signatures
-from twinstep.config.settings import Settings, leaves
+from twinstep.config.settings import Settings
 from twinstep.config.targets import locate, names_in
 
 T = TypeVar("T")
@@ -86,8 +86,6 @@ def arguments(
 
 def _check_nested(key: str, value: Any) -> None:
     if isinstance(value, dict) and "_target_" in value:
-        if any("${" in str(leaf) for _, leaf in leaves(value)):  # Hydra would resolve it again
-            raise ValueError(f"no value under {key} may hold the text ${{")
         arguments(key, value, target(key, value))
     elif isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -128,6 +126,8 @@ def factory(section: str, values: Any, given: Collection[str] = ()) -> partial[A
     """
     plain = arguments(section, values, target(section, values), given)
     objects = {key: value for key, value in values.items() if key not in plain}
+    if "${" in str(objects):  # resolving it again could make a `_target_` that nothing has checked
+        raise ValueError(f"the objects that {section} names cannot take the text ${{")
     try:
         make = instantiate(objects, _partial_=True, _convert_=values.get("_convert_", "all"))
     except InstantiationException as error:

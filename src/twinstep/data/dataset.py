@@ -81,6 +81,7 @@ class DatasetImages(Images):
             batch_size=None,
             sampler=shares,
             num_workers=self.workers,
+            pin_memory=task.device.type == "cuda",
             worker_init_fn=_leave_signals,
             generator=torch.Generator(),  # or it draws from the global one
         )
@@ -143,7 +144,7 @@ def _within_range(images: Tensor, indices: Indices) -> Tensor:
             f"item {indices[i]} of the Dataset has values from {low[i]:.3g} to {high[i]:.3g}, and "
             "floats must lie in [0, 1]. Leave out Normalize: twinstep scales them to [−1, 1]."
         )
-    return images.clamp(0, 1)
+    return images.float().clamp(0, 1)  # MPS has no float64
 
 
 def _as_label(label: Any, index: int) -> int:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from twinstep.data.images import Images, Indices, check_labels, download_folder
 from twinstep.data.source import Span
+from twinstep.devices import send
 
 Pixels = NDArray[np.uint8]
 
@@ -42,11 +43,11 @@ class ImageSet(Images):
     def load(self, shares: Iterator[Span], task: Any) -> Iterator[Any]:
         fits = task.device.type != "cpu" and self.pixels.nbytes < _MOST_BYTES_ON_DEVICE
         if fits and self._on_device is None:
-            self._on_device = torch.tensor(self.pixels, device=task.device)
+            self._on_device = torch.tensor(self.pixels).to(task.device)
         for share in shares:
             indices = self.indices(*share)
             if fits and self._on_device is not None:
-                chosen = torch.from_numpy(indices).to(task.device, non_blocking=True)
+                chosen = send(torch.from_numpy(indices), task.device)
                 images = self._on_device[chosen].permute(0, 3, 1, 2)
             else:
                 images = self.take(indices)

@@ -5,11 +5,11 @@ Each stream is SplitMix64 (Steele, Lea and Flood 2014) under its own key.
 
 import hashlib
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from twinstep.loops.cache import cached_jit
 from twinstep.loops.chunk import Array
 
 Keys = NDArray[np.uint64]
@@ -21,7 +21,7 @@ def keys(seed: int, purpose: str, count: int = 1) -> Keys:
     return np.frombuffer(b"".join(digests), "<u8").copy()
 
 
-@numba.njit(cache=True, inline="always")
+@cached_jit(inline="always")
 def uniform_at(key: np.uint64, position: int) -> float:
     """One number in the open interval (0, 1)."""
     z = key + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
@@ -30,7 +30,7 @@ def uniform_at(key: np.uint64, position: int) -> float:
     return (float(np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(12))) + 0.5) * 2.0**-52
 
 
-@numba.njit(cache=True)
+@cached_jit()
 def uniform(streams: Keys, start: int, stop: int) -> Array:
     """Positions `start` to `stop` of each stream, as (streams, positions)."""
     out = np.empty((len(streams), stop - start))
@@ -40,7 +40,7 @@ def uniform(streams: Keys, start: int, stop: int) -> Array:
     return out
 
 
-@numba.njit(cache=True)
+@cached_jit()
 def discrete(streams: Keys, start: int, stop: int, values: Array, cumulative: Array) -> Array:
     """Draws from `values`, as (positions, streams); `cumulative` sums their probabilities."""
     out = np.empty((stop - start, len(streams)))

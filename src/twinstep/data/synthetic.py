@@ -3,12 +3,12 @@
 import math
 from functools import lru_cache
 
-import numba
 import numpy as np
 
 from twinstep.checks import finite, in_range, one_of, positive, require_memory, whole
 from twinstep.data import randomness
 from twinstep.data.source import Source
+from twinstep.loops.cache import cached_jit
 from twinstep.loops.chunk import Array
 
 REGRESSORS = ("constant", "white", "correlated", "jumping", "fading")
@@ -100,14 +100,14 @@ class SyntheticStream(Source):
         return shocks[:, run_in:]
 
 
-@numba.njit(cache=True)
+@cached_jit()
 def _autoregress(signals: Array, rho: float) -> None:
     for signal in signals:
         for t in range(1, len(signal)):
             signal[t] = rho * signal[t - 1] + math.sqrt(1 - rho * rho) * signal[t]
 
 
-@numba.njit(cache=True, fastmath={"reassoc"})
+@cached_jit(fastmath={"reassoc"})
 def _fill(signal: Array, shift: int, size: Array, truth: Array, phi: Array, y: Array) -> None:
     """Write each row's window of `signal` to `phi`, and add φᵀθ* to `y`."""
     replicas, rows, dim = phi.shape

@@ -14,12 +14,16 @@ class Classifier(nn.Module):
     prefix: str  # of the names of FID and KID
     weights: str  # as each score records them
     num_features: int
+    num_classes: int
+    image_bytes: int  # the most that its maps take, for each image of a batch
+    cpu_batch: int  # the fastest batch there
 
 
 class DigitClassifier(Classifier):
     """A two-layer network, trained here on the real digits in about a second, always alike."""
 
     score_name, prefix, weights, num_features = "digit_score", "digit_", "digit-classifier", 64
+    num_classes, image_bytes, cpu_batch = 10, 1024, 256
 
     def __init__(self, digits: Digits) -> None:
         super().__init__()

@@ -36,7 +36,7 @@ class Inception(Classifier):
 
     prefix = ""
     score_name = "inception_score"
-    num_features = 2048
+    num_features, num_classes, image_bytes, cpu_batch = 2048, _TF_CLASSES, 11 * 2**20, 8
 
     def __init__(self, weights: str, root: Path) -> None:
         """`weights` is "tf2015", "torchvision" or a file with either; `root` holds downloads."""

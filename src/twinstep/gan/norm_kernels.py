@@ -11,10 +11,12 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from twinstep.loops.cache import cached_jit
+
 Array = NDArray[Any]
 
-_kernel = numba.njit(cache=True, parallel=True, nogil=True, error_model="numpy")
-_image = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_kernel = cached_jit(parallel=True, nogil=True, error_model="numpy")
+_image = cached_jit(nogil=True, error_model="numpy", fastmath={"contract"})
 
 
 @_image

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
-
 from twinstep import rules
+from twinstep.loops.cache import cached_jit
 from twinstep.rules import Method
 
 Kernel = Callable[..., Any]
@@ -30,4 +29,4 @@ def fingerprint(method: Method) -> str:
 def compile_loop(loop: Kernel, name: str, **options: Any) -> Kernel:
     """Compile `loop` on first use. Its `name` must be unique: machine code is linked by name."""
     loop.__qualname__ = f"{loop.__name__}_{name}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(loop)  # type: ignore[no-any-return]
+    return cached_jit(nogil=True, error_model="numpy", **options)(loop)  # type: ignore[no-any-return]

@@ -15,6 +15,7 @@ from twinstep.checks import in_range, one_of, whole
 from twinstep.data import randomness
 from twinstep.data.seeding import Seeder
 from twinstep.data.source import Several
+from twinstep.devices import send
 from twinstep.gan.losses import NAMED, PARTS, Objective, on_scores
 from twinstep.gan.players import PlainPlayers, Players
 from twinstep.gan.sampler import frozen_copy, latents
@@ -100,7 +101,7 @@ class Adversarial(Task):
 
     def prepare(self, batch: Any) -> tuple[Tensor, ...]:
         """A batch's real samples, as the critic takes them, and any labels."""
-        return (batch.to(self.device, self.dtype),)
+        return (send(batch, self.device, self.dtype),)
 
     def evaluator(self, real: Tensor, *labels: Tensor) -> Players:
         """Chosen for each gradient, since a network may be changed while it trains."""
@@ -154,7 +155,7 @@ class Adversarial(Task):
         places = first, first + len(real)
         mix = torch.from_numpy(randomness.uniform(self._mix_keys, *places)[0])
         noise = latents(self.seed, "training", *places, self.latent), mix
-        return real, *(n.to(self.dtype).to(self.device, non_blocking=True) for n in noise), *labels
+        return real, *(send(values, self.device, self.dtype) for values in noise), *labels
 
     def advance(self, start: int, stop: int) -> None:
         with self._seeder.at():
@@ -217,7 +218,9 @@ class Adversarial(Task):
             else:
                 results = found
         self.evaluations += 1
-        *gradients, parts = average_over_ranks(results) if self.trainer.world_size > 1 else results
+        if self.trainer.world_size > 1:
+            results = average_over_ranks(results, [*self._moving(mover), self.losses])
+        *gradients, parts = results
         for weight, gradient in zip(self._moving(mover), gradients, strict=True):
             weight.grad = gradient
         if mover != 0:  # the generator's own turn leaves the penalty out

@@ -10,6 +10,7 @@ from torch import nn
 
 from twinstep.checks import require_memory, whole
 from twinstep.data.ring import Ring
+from twinstep.devices import send
 from twinstep.gan.sampler import latents
 from twinstep.loops.chunk import Array
 from twinstep.models.adversarial import Adversarial
@@ -62,7 +63,8 @@ class RingGAN(Adversarial):
     @torch.no_grad()
     def _points(self) -> Array:
         weight = next(self.generator.parameters())
-        inputs = latents(self.seed, "samples", 0, _JUDGED, self.latent).to(weight)
+        inputs = latents(self.seed, "samples", 0, _JUDGED, self.latent)
+        inputs = send(inputs, weight.device, weight.dtype)
         points: Array = (self.average or self.generator)(inputs).cpu().double().numpy()
         return points
 

@@ -14,6 +14,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from twinstep.checks import whole
 from twinstep.data.source import Epochs, Span
+from twinstep.devices import send, synchronize
 from twinstep.models.restorable import Restorable
 from twinstep.storage.checkpoints import Checkpoint
 
@@ -63,7 +64,8 @@ class Task(Restorable):
         self.steps = None if steps is None else whole("steps", steps)
         self.iteration = 0
         self.checked = 0  # the step at which an epoch last ended
-        self.seconds = 0.0  # spent on steps, over all of the run's starts
+        self.seconds = 0.0  # over all of the run's starts; without rows, scores and checkpoints
+        self._since: float | None = None
         self.latest: Row = {}  # each metric's last value
         self._reported = self._published = 0
         self._before = 0  # steps taken before the Trainer's own count began
@@ -202,14 +204,25 @@ class Task(Restorable):
         return numbers
 
     def _report_state(self) -> None:
+        self.stop_clock()
         self._numbers, self._reported = self.report(self.measure()), self.iteration
 
     def _publish(self, **when: Any) -> None:
-        """Show the last row to the callbacks and the progress bar."""
         if self._published < self._reported:
-            for i, (key, value) in enumerate(self._numbers.items()):
-                self.log(key, value, prog_bar=i < 2, logger=False, batch_size=1, **when)
+            self.show(self._numbers, **when)
             self._published = self._reported
+
+    def show(self, numbers: Row, **when: Any) -> None:
+        """`self.log` them, for the callbacks and the progress bar alone."""
+        values = send(torch.tensor(list(numbers.values())), self.device)
+        for i, (key, value) in enumerate(zip(numbers, values, strict=True)):
+            self.log(key, value, prog_bar=i < 2, logger=False, batch_size=1, **when)
+
+    def stop_clock(self) -> None:
+        """Count the time up to here, once the device has caught up. The next step starts it."""
+        if self._since is not None:
+            synchronize(self.device)
+            self.seconds, self._since = self.seconds + time.perf_counter() - self._since, None
 
     # Lightning's hooks.
 
@@ -238,9 +251,9 @@ class Task(Restorable):
         end = batch.stop if isinstance(batch, Span) else self.iteration + self.receive(batch)
         end = int(min(end, self.last_step))
         while self.iteration < end:
-            stop, began = min(self.span_end(self.iteration), end), time.perf_counter()
-            self.advance(self.iteration, stop)
-            self.iteration, self.seconds = stop, self.seconds + time.perf_counter() - began
+            self._since = self._since or time.perf_counter()
+            self.advance(self.iteration, stop := min(self.span_end(self.iteration), end))
+            self.iteration = stop
             if stop == self.last_step or self.logs_at(stop) or self.ends_epoch(stop):
                 self._report_state()
         self.count_steps(self.iteration - 1)
@@ -276,6 +289,7 @@ class Task(Restorable):
 
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         super().on_save_checkpoint(checkpoint)
+        self.stop_clock()
         checkpoint["iteration"] = self.iteration
         checkpoint["global_step"] = self.iteration - self._before
         checkpoint["checked"], checkpoint["seconds"] = self.checked, self.seconds

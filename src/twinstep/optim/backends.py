@@ -1,13 +1,16 @@
-"""Applying a rule to tensors: one fused pass over CPU memory, tensor arithmetic elsewhere."""
+"""Applying a rule to tensors: one fused pass over CPU memory, a few launches elsewhere."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from twinstep.loops.fused import fused_step
+from twinstep.optim.foreach import Many
 from twinstep.optim.threads import use_threads
 from twinstep.rules import Method
 from twinstep.rules.method import Floats, Rule, Values
@@ -23,6 +26,7 @@ def apply(method: Method, stage: int, tensors: list[Fields], scale: float, gains
     """Apply rule number `stage`, in place, to parameters that share a dtype and their gains."""
     table: list[int] = []
     fused: list[Fields] = []  # keeps any rearranged gradient alive until the kernel has run
+    others = defaultdict(list)
     for fields in tensors:
         point = fields[0]
         if point.is_cpu and type(point) in _PLAIN and (aligned := _aligned(fields)):
@@ -30,7 +34,9 @@ def apply(method: Method, stage: int, tensors: list[Fields], scale: float, gains
             table.append(point.numel())
             table += map(Tensor.data_ptr, aligned)
         else:
-            _apply_to_tensors(method.rules[stage], fields, scale, gains)
+            others[point.device, type(point.data)].append(fields)
+    for alike in others.values():
+        _apply_to_many(method.rules[stage], alike, scale, gains)
     if fused:
         rows = np.array(table, np.int64).reshape(len(fused), -1)
         scalars = np.array((scale, *gains), _NUMPY[fused[0][0].dtype])
@@ -64,7 +70,21 @@ def _compiled(rule: Rule) -> Callable[[list[Fields], Tensor], None]:
 
 
 @torch.no_grad()
-def _apply_to_tensors(rule: Rule, fields: Fields, scale: float | Tensor, gains: Values) -> None:
+def _apply_to_many(rule: Rule, tensors: list[Fields], scale: float, gains: Floats) -> None:
+    points, grads, *state = map(list, zip(*tensors, strict=True))
+    moved, new = rule(Many(points), scale * Many(grads), tuple(map(Many, state)), gains)
+    # Results are worked out before any is stored, and a field that is handed back as another one is
+    # copied, since the copies of one launch have no order.
+    results, held = [value.tensors for value in (*new, moved)], {id(field[0]) for field in state}
+    results = [torch._foreach_mul(r, 1.0) if id(r[0]) in held else r for r in results]
+    if new:
+        torch._foreach_copy_(list(chain(*state[: len(new)])), list(chain(*results[:-1])))
+    if results[-1][0] is not points[0]:
+        torch._foreach_copy_(points, results[-1])
+
+
+@torch.no_grad()
+def _apply_to_tensors(rule: Rule, fields: Fields, scale: Tensor, gains: Values) -> None:
     point, grad, *state = fields
     moved, new = rule(point, scale * grad, tuple(state), gains)
     # State first: a rule may hand back the point itself as a field of it.

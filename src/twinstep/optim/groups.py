@@ -18,9 +18,12 @@ def two_players(
     return [{"params": first}, {"params": second, **own}]
 
 
-def average_over_ranks(tensors: Sequence[Tensor]) -> list[Tensor]:
-    flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
+def average_over_ranks(tensors: Sequence[Tensor], layouts: Sequence[Tensor]) -> list[Tensor]:
+    """Each mean lies in memory as its tensor in `layouts` does, as a view of one buffer."""
+    orders = [like.dim_order() for like in layouts]
+    turned = [tensor.permute(order) for tensor, order in zip(tensors, orders, strict=True)]
+    flat = torch.cat([tensor.reshape(-1) for tensor in turned])
     dist.all_reduce(flat)
     flat /= dist.get_world_size()
-    parts = zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True)
-    return [torch.empty_like(tensor).copy_(part.view(tensor.shape)) for tensor, part in parts]
+    parts = zip(flat.split([tensor.numel() for tensor in turned]), turned, orders, strict=True)
+    return [part.view(like.shape).movedim(tuple(range(len(o))), o) for part, like, o in parts]

@@ -4,8 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
-
+from twinstep import devices
 from twinstep.config.settings import Settings
 from twinstep.gan.pictures import grid
 from twinstep.gan.scoring import ScoreOptions, Scorer
@@ -24,9 +23,8 @@ def score_real_images(settings: Settings, folder: Path, poll: Callable[[], objec
     data = make_data(settings)
     samples = min(settings["eval"]["samples"], len(data))
     options = ScoreOptions(**settings["eval"] | {"samples": samples, "metrics": ("score",)})
-    on_gpu = torch.cuda.is_available() and settings["trainer"]["accelerator"] != "cpu"
     scorer = Scorer(options, data)
-    scores = scorer(scorer.real_images, torch.device("cuda" if on_gpu else "cpu"), poll)
+    scores = scorer(scorer.real_images, devices.best(settings["trainer"]["accelerator"]), poll)
     with replacing(path.with_suffix(".png")) as file:
         grid(scorer.real_images(0, min(samples, 64))).save(file, "PNG")
     with replacing(path) as file:

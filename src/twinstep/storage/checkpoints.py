@@ -1,5 +1,6 @@
 """Writing checkpoints atomically, and reading them without running code."""
 
+import io
 import pickle
 import zipfile
 from pathlib import Path
@@ -22,6 +23,17 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         raise OSError(
             f"could not save {path}: {cause}. The checkpoint before it is kept."
         ) from error
+
+
+def require_plain(state: Checkpoint) -> None:
+    """Refuse to save what could not be loaded again."""
+    torch.save(state, saved := io.BytesIO())
+    saved.seek(0)
+    if foreign := torch.serialization.get_unsafe_globals_in_checkpoint(saved):
+        raise ValueError(
+            "a checkpoint holds only tensors and plain data, and the state of a callback, the "
+            f"scheduler or the model has {', '.join(sorted(foreign))}. Convert it in state_dict."
+        )
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from twinstep.loops.cache import cached_jit
 from twinstep.loops.calibrated import ROUNDING, SMALLEST
 from twinstep.loops.chunk import Array
 
@@ -63,7 +63,7 @@ def recalibrate(
     return (Calibration(centre, gain, mix) if stale else None), stuck
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached_jit(error_model="numpy")
 def _inflation(rows: Array, centre: Array, gain: Array) -> float:
     """A quick variance inflation factor. Rounding can make it negative if it is very large."""
     dim = len(gain)
@@ -101,7 +101,7 @@ def _whitening(scaled: Array, limit: float) -> Array | None:
     return mix
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached_jit(error_model="numpy")
 def _rescale(
     rows: Array, old_centre: Array, old_gain: Array, centred: bool, may_shrink: bool
 ) -> tuple[Array, Array, bool, bool]:

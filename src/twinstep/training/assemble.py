@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from twinstep import devices
 from twinstep.checks import whole
 from twinstep.config import sections, signatures
 from twinstep.config.settings import Settings
@@ -12,6 +13,7 @@ from twinstep.data.seeding import Seeder
 from twinstep.models.task import OptimizerFactory, Task
 from twinstep.optim import Lookahead
 from twinstep.optim.lookahead import looking_ahead
+from twinstep.training.trainers import runs_on_cpu
 
 _KINDS = {1: "regression", 2: "games and GANs"}  # by the number of players
 _CONTEXT = ("data", "optimizer", "scheduler", "critic_lr", "seed", "steps", "channels", "size")
@@ -60,6 +62,8 @@ def assemble(settings: Settings) -> tuple[Task, Any, torch.optim.Optimizer]:
             raise ValueError(f"{name} takes no {key}")
         context |= {} if value is None else {key: value}
 
+    if not getattr(kind, "cpu_only", False) and not runs_on_cpu(settings["trainer"]):
+        devices.require_working_cuda()
     data = make_data(settings)
     task = sections.build("model", model, data=data, **context, **getattr(data, "facts", {}))
     with (

@@ -1,6 +1,8 @@
 """The `trainer` section: any argument of Lightning's Trainer, and torch's threads."""
 
+import inspect
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.io import CheckpointIO
 
+from twinstep import devices
 from twinstep.checks import in_range, one_of, whole
 from twinstep.config import sections
 from twinstep.config.settings import Settings
@@ -42,6 +45,27 @@ _OWNED = {
 }
 
 
+def runs_on_cpu(section: Settings) -> bool:
+    """Whether even a GAN does. Apple's GPUs have no float64."""
+    accelerator = devices.chosen(section.get("accelerator", "auto"))
+    double = str(section.get("precision")).startswith("64")
+    return accelerator == "cpu" or (
+        accelerator == "auto" and double and torch.backends.mps.is_available()
+    )
+
+
+class _Trainer(pl.Trainer):
+    def fit(self, *args: Any, **kwargs: Any) -> None:
+        """Lightning would start every GPU to note its random state, even for a run on the CPU."""
+        module: Any = inspect.getmodule(pl.Trainer)
+        usual = module.isolate_rng
+        module.isolate_rng = partial(usual, include_cuda=False)
+        try:
+            super().fit(*args, **kwargs)
+        finally:
+            module.isolate_rng = usual
+
+
 class Placement:
     """The checked `trainer` section. It takes up its number of threads.
 
@@ -49,6 +73,7 @@ class Placement:
     """
 
     def __init__(self, section: Settings, steps: Any) -> None:
+        devices.ask_the_driver()
         self.arguments = {k: v for k, v in section.items() if k not in ("name", "threads")}
         for key in _OWNED.keys() & self.arguments:
             raise ValueError(f"trainer.{key} is twinstep's to set. Use {_OWNED[key]}.")
@@ -80,19 +105,20 @@ class Placement:
             raise ValueError(f"min_steps must be at most steps={steps}")
 
     def _count_devices(self) -> int:
-        accelerator, devices = self.arguments.get("accelerator"), self.arguments.get("devices", 1)
+        accelerator, asked = self.arguments.get("accelerator"), self.arguments.get("devices", 1)
         gpus = torch.cuda.device_count() or int(torch.backends.mps.is_available())
         if accelerator in ("gpu", "cuda", "mps") and not gpus:
             raise ValueError(
                 f"accelerator is {accelerator}, but torch finds none. Use trainer=cpu or ddp_cpu."
             )
-        if str(devices) in ("-1", "auto"):
-            devices = self.arguments["devices"] = max(gpus * (accelerator != "cpu"), 1)
-        if isinstance(devices, str):
-            devices = devices.strip(", ").split(",") if "," in devices else int(devices)
-        count = whole("devices", len(devices) if isinstance(devices, list) else devices)
-        if count > gpus > 0 and accelerator != "cpu":
-            raise ValueError(f"devices={devices} is more than the {gpus} GPUs here")
+        gpus *= not runs_on_cpu(self.arguments)
+        if str(asked) in ("-1", "auto"):
+            asked = self.arguments["devices"] = max(gpus, 1)
+        if isinstance(asked, str):
+            asked = asked.strip(", ").split(",") if "," in asked else int(asked)
+        count = whole("devices", len(asked) if isinstance(asked, list) else asked)
+        if count > gpus > 0:
+            raise ValueError(f"devices={asked} is more than the {gpus} GPUs here")
         return count
 
     def use_threads(self) -> None:
@@ -111,8 +137,9 @@ class Placement:
         make = sections.factory(
             "trainer", {"_target_": "pytorch_lightning.Trainer", **self.arguments}
         )
-        usual = {
+        usual: dict[str, Any] = {
             "enable_model_summary": False,
+            "benchmark": not self.arguments.get("deterministic"),  # cuDNN then picks its algorithms
             "log_every_n_steps": getattr(task, "log_every", 1) or 50,
         }
         own: dict[str, Any] = {
@@ -124,10 +151,11 @@ class Placement:
             "enable_progress_bar": any(isinstance(c, pl.callbacks.ProgressBar) for c in callbacks),
             "use_distributed_sampler": False,
         }
-        if task.cpu_only and self.arguments.get("accelerator", "auto") == "auto":
+        own["accelerator"] = devices.chosen(make.keywords.get("accelerator", "auto"))
+        if runs_on_cpu(self.arguments) or (task.cpu_only and own["accelerator"] == "auto"):
             own["accelerator"] = "cpu"
         try:
-            return make.func(**usual | make.keywords | own)  # type: ignore[no-any-return]
+            return _Trainer(**usual | make.keywords | own)
         except MisconfigurationException as error:
             raise ValueError(f"trainer: {error}") from error
 
@@ -139,9 +167,15 @@ class Placement:
             return plugins
         if self.ranks > 1 and "TORCHELASTIC_RUN_ID" in os.environ:
             return plugins
+        if self.ranks > 1 and not SLURMEnvironment.detect():
+            return plugins
         # Left to itself, Lightning takes a Slurm job's signals, and starts no ranks in one task.
-        if self.ranks > 1 and SLURMEnvironment.detect() and os.environ["SLURM_NTASKS"] != "1":
-            return [*plugins, SLURMEnvironment(auto_requeue=False)]
-        if self.ranks == 1 or SLURMEnvironment.detect() or "LOCAL_RANK" in os.environ:
+        tasks = int(os.environ.get("SLURM_NTASKS", 1))
+        if self.ranks == 1 or tasks == 1 or "LOCAL_RANK" in os.environ:
             return [*plugins, LightningEnvironment()]
-        return plugins
+        if tasks != self.ranks:
+            raise ValueError(
+                f"the Slurm job has {tasks} tasks, and trainer.devices × trainer.num_nodes is "
+                f"{self.ranks}. Give it a task for each device, or a single task."
+            )
+        return [*plugins, SLURMEnvironment(auto_requeue=False)]

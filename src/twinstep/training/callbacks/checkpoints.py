@@ -11,11 +11,13 @@ from pytorch_lightning.plugins.io import CheckpointIO
 from twinstep.checks import in_range
 from twinstep.config.settings import Settings
 from twinstep.models.task import Task
-from twinstep.storage.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from twinstep.storage.checkpoints import Checkpoint, load_checkpoint, require_plain, save_checkpoint
 from twinstep.training.callbacks.signals import Signals
 from twinstep.training.errors import Interrupted
 from twinstep.training.folder import RunFolder
 from twinstep.training.loggers.recorder import Recorder
+
+_LARGE = "state_dict", "optimizer_states"
 
 
 @dataclass
@@ -64,6 +66,8 @@ class Checkpoints(pl.callbacks.Checkpoint):
 
     def on_train_start(self, trainer: pl.Trainer, task: Any) -> None:
         self._signals.install()
+        # Lightning's own check for a signal makes the host wait for the GPU at every batch.
+        vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
         self.saved_step = task.iteration
         if trainer.ckpt_path is None:
             self._save(trainer, task)
@@ -72,7 +76,7 @@ class Checkpoints(pl.callbacks.Checkpoint):
 
     def on_train_batch_end(self, trainer: pl.Trainer, task: Any, *_: Any) -> None:
         due = time.monotonic() - self._saved_at >= self._options.every_seconds
-        if self._signals.poll(trainer, due) or task.iteration == task.steps:
+        if self._signals.poll(due) or task.iteration == task.steps:
             self._save(trainer, task)
 
     def on_train_end(self, trainer: pl.Trainer, task: Any) -> None:
@@ -85,6 +89,8 @@ class Checkpoints(pl.callbacks.Checkpoint):
 
     def on_save_checkpoint(self, trainer: pl.Trainer, task: Any, checkpoint: Checkpoint) -> None:
         checkpoint["settings"], checkpoint["ranks"] = self._settings, trainer.world_size
+        if task.watched:
+            require_plain({k: v for k, v in checkpoint.items() if k not in _LARGE})
 
     def on_load_checkpoint(self, trainer: pl.Trainer, task: Any, checkpoint: Checkpoint) -> None:
         """EarlyStopping would take its old patience back. And in a run that has been moved or
@@ -98,6 +104,7 @@ class Checkpoints(pl.callbacks.Checkpoint):
                 checkpoint["callbacks"][callback.state_key] = _moved(state, old, str(new))
 
     def _save(self, trainer: pl.Trainer, task: Task) -> None:
+        task.stop_clock()
         task.check_finite()
         self._recorder.sync()
         trainer.save_checkpoint(self._folder.checkpoint, weights_only=False)

@@ -42,6 +42,5 @@ class Evaluation(pl.Callback):
                     logger.log_image("samples", [str(path)], gan.iteration)
         if self.scorer is not None:
             source = partial(sampler.images, seed=gan.seed, as_trained=True)
-            scores = self.scorer(source, gan.device, partial(self._signals.poll, trainer))
-            for key, value in gan.report(scores).items():
-                gan.log(key, value, logger=False, batch_size=1, sync_dist=True)
+            scores = self.scorer(source, gan.device, self._signals.poll)
+            gan.show(gan.report(scores), sync_dist=True)

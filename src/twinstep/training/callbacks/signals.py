@@ -5,9 +5,7 @@ import threading
 from types import FrameType
 from typing import Any
 
-import pytorch_lightning as pl
-import torch
-
+from twinstep.devices import most_of_ranks
 from twinstep.training.errors import Interrupted
 
 
@@ -39,16 +37,12 @@ class Signals:
         else:
             self._save = True
 
-    def poll(self, trainer: pl.Trainer, save: bool = False) -> bool:
+    def poll(self, save: bool = False) -> bool:
         """Raise `Interrupted` if any rank must stop. Otherwise tell whether any wants to save."""
-        wishes = [self._stop, int(save or self._save)]
-        if trainer.world_size > 1:
-            shared = torch.tensor(wishes, device=trainer.strategy.root_device)
-            torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
-            wishes = shared.tolist()
-        if wishes[0]:
-            raise Interrupted(wishes[0])
-        return bool(wishes[1])
+        stop, wanted = most_of_ranks(self._stop, int(save or self._save))
+        if stop:
+            raise Interrupted(stop)
+        return bool(wanted)
 
     def saved(self) -> None:
         self._save = False
