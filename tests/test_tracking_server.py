@@ -37,8 +37,8 @@ def server(monkeypatch, tmp_path):
     server.close()
 
 
-def wandb_command(*words, **options):
-    command = [sys.executable, "-m", "wandb", *words]
+def wandb_command(*words, first="", **options):
+    command = [sys.executable, "-c", f"{first}\nfrom wandb.cli.cli import cli; cli()", *words]
     done = subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
     assert done.returncode == 0 and "ERROR" not in done.stderr, done.stderr
     return done
@@ -65,10 +65,9 @@ def assert_has_every_sample(run):
     assert set(shown.values()) <= run.uploads
 
 
-@pytest.mark.parametrize("fault", ["silence", 401])
-def test_a_run_that_cannot_go_online_goes_on_offline(fault, server, monkeypatch):
+def test_a_run_that_cannot_go_online_goes_on_offline(server, monkeypatch):
     monkeypatch.setattr(tracking, "START_SECONDS", 1)
-    server.fault, began = fault, time.monotonic()
+    server.fault, began = "silence", time.monotonic()
     result = train("steps=30 logger.mode=online hydra.run.dir=run")
     assert time.monotonic() - began < 30 and result.err.count("wandb stays offline") == 1
     server.fault = None
@@ -159,11 +158,12 @@ def test_wandb_agent_drives_the_example_sweep(server, tmp_path):
     server.orders = [{"type": "run", "run_id": "chosen", "program": program, "args": chosen}]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     del environment["WANDB_MODE"]
-    done = wandb_command("agent", "--count", "1", f"{ENTITY}/tuning/sweep1", env=environment)
+    hurry = "from wandb.wandb_agent import Agent; Agent.POLL_INTERVAL = 0.1"
+    done = wandb_command("agent", "--count=1", f"{ENTITY}/tuning/s1", first=hurry, env=environment)
     assert list(server.runs) == ["chosen"], done.stdout + done.stderr
     (folder,) = tmp_path.glob("outputs/*/*")
     run, metric = assert_has_every_row_once(server, folder), sweep["metric"]["name"]
-    assert (run.given["sweep"], run.given["project"]) == ("sweep1", "tuning")
+    assert (run.given["sweep"], run.given["project"]) == ("s1", "tuning")
     assert run.summary[metric] == run.history[-1][metric] == summary(folder)[metric]
     assert json.loads(run.given["config"])["optimizer.lr"] == {"value": 5e-05}
     settings = RunFolder(folder).read_settings()

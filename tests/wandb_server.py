@@ -136,7 +136,7 @@ class Server(ThreadingHTTPServer):
 def pause_after(step, environment):
     """Have this process's run upload promptly, and stand still once it has logged `step`."""
     os.environ.pop("WANDB_SERVICE", None)
-    os.environ.update(environment, WANDB__FILE_STREAM_TRANSMIT_INTERVAL="0.02")
+    os.environ.update(environment, WANDB__FILE_STREAM_TRANSMIT_INTERVAL="1")
     log = Tracker.log
 
     def log_and_pause(self, entry):

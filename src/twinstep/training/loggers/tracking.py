@@ -115,8 +115,21 @@ class Tracker:
         )
         self._id, self._first_step = self.run.id, 0
         self.run.define_metric("*", step_metric="step")
+        if self.run.resumed:
+            self._upload_earlier_media()
         for entry in self._history():
             self._send(entry)
+
+    def _upload_earlier_media(self) -> None:
+        """A row may have reached the server without its images."""
+        records = Path(self.run.settings.wandb_dir).glob(f"run-*-{self._id}*/files")
+        found = {
+            file.relative_to(files): files
+            for files in records
+            for file in files.glob("media/**/*.*")
+        }
+        for name, files in found.items():
+            self.run.save(files / name, base_path=files, policy="now", glob=False)
 
     def log(self, entry: Entry) -> None:
         if self.run is not None:
