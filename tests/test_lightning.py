@@ -40,6 +40,8 @@ def best_step(folder):
 def test_the_best_checkpoint_is_the_best_row(setting, metric, pick, tmp_path):
     folder = run(tmp_path / "run", "callbacks=best", setting)
     values = table(folder)[metric]
+    if metric == "prediction_error":  # of a few rows, it is noise
+        values = values[(values.index.diff() >= 16) | (values.index == values.index[-1])]
     assert values[best_step(folder)] == values[getattr(values, pick)()]
     assert checkpoint(folder)["global_step"] == summary(folder)["steps"]
 
@@ -144,3 +146,21 @@ def test_only_warnings_that_we_can_name_are_silenced(tmp_path, caplog):
         assert not [w for w in shown if "lightning" in w.filename] and not caplog.text
         run(tmp_path / "other", GAN, "steps=1 trainer.precision=bf16")
         assert any("historical reasons" in str(warning.message) for warning in shown)
+
+
+def test_a_stream_that_stops_early_has_its_error(tmp_path):
+    folder = run(tmp_path / "run", "optimizer=ht callbacks=early_stopping steps=10000000")
+    steps, errors = summary(folder)["steps"], table(folder).prediction_error
+    assert 500 < steps < 10**6 and errors[steps] < 0.15
+    windows = np.diff(errors.index, prepend=0)
+    assert summary(folder)["rmse"] == pytest.approx(np.sqrt(errors**2 @ windows / steps))
+
+
+def test_a_stream_that_a_callback_steered_is_not_replayed_without_it(tmp_path):
+    folder = run(tmp_path / "run", "optimizer=sgd steps=30 +callbacks.f._target_=own.Freezing")
+    assert train(f"resume={folder} steps=40 +callbacks.f=null").code == 0
+    assert table(folder).param_error[32] > 0.95
+
+
+def test_torchs_profiler_outlasts_the_scoring(tmp_path):
+    assert summary(run(tmp_path / "run", GAN, "steps=3 +trainer.profiler=pytorch"))["steps"] == 3

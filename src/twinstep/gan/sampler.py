@@ -32,6 +32,10 @@ def frozen_copy(network: nn.Module) -> nn.Module:
     results: dict[int, Any] = {
         id(t): t.detach().clone() for t in held if isinstance(t, Tensor) and not t.is_leaf
     }
+    for layer in network.modules():  # a hook may belong to a profiler or a callback
+        for hook in (*layer._forward_pre_hooks.values(), *layer._forward_hooks.values()):
+            if not isinstance(getattr(hook, "__self__", None), nn.Module):
+                results[id(hook)] = hook
     return copy.deepcopy(network, results).requires_grad_(False)
 
 

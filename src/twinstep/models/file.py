@@ -121,21 +121,15 @@ class FileRegression(LinearTask):
             score.add(self.predictions(*span) - self.data.targets(*span))
         return score.rmse
 
-    def _last_mark(self, step: int) -> int:
-        return max((mark for mark in self._marks if mark < step), default=0)
-
     def logs_at(self, step: int) -> bool:
-        return super().logs_at(step) and not np.isnan(self._rmse(self._last_mark(step), step))
+        return super().logs_at(step) and not np.isnan(self._rmse(self.last_mark(step), step))
 
     def ends_epoch(self, step: int) -> bool:
-        if not (self.watched and super().logs_at(step)):
-            return False
-        # As `logs_at`, from the data alone: the very first complete row gets no prediction.
-        count = self.data.count_complete(start := self._last_mark(step), step)
-        return count > 1 or (count == 1 and self.data.count_complete(0, start) > 0)
+        # The very first complete row gets no prediction.
+        return super().ends_epoch(step) and self.data.count_complete(self.last_mark(step), step) > 1
 
     def measure(self) -> Row:
-        error = self._rmse(self._last_mark(self.iteration), self.iteration)
+        error = self._rmse(self.last_mark(self.iteration), self.iteration)
         if np.isnan(error):  # the table ends in a gap
             error = self._rmse(self.iteration // 2, self.iteration)
         return {"prediction_error": error}

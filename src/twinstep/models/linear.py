@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from twinstep.models.sequential import SequentialTask
 from twinstep.optim import RuleOptimizer
 
+_LEAST_WINDOW = 16  # steps; the error of fewer is too noisy to stop on, or to call the best
+
 
 class LinearTask(SequentialTask):
     players = 1
@@ -18,6 +20,13 @@ class LinearTask(SequentialTask):
         super().check_trainer(trainer)
         if trainer.accumulate_grad_batches != 1:
             raise ValueError("a stream is learned row by row, so it has no batches to accumulate")
+
+    def last_mark(self, step: int) -> int:
+        return max((mark for mark in self._marks if mark < step), default=0)
+
+    def ends_epoch(self, step: int) -> bool:
+        marked = self.watched and SequentialTask.logs_at(self, step)
+        return marked and step - self.last_mark(step) >= _LEAST_WINDOW
 
     def learn_row(self, phi: Tensor, y: Tensor | float) -> None:
         needs_row = getattr(self.trainer.optimizers[0], "needs_regressor", False)

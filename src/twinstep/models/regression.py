@@ -1,5 +1,6 @@
 """Online linear regression, on a synthetic stream or on a DataLoader's rows."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,8 @@ class Regression(LinearTask):
         self.values_per_step, self.nesterov_start = self.replicas * dim, nesterov_start
         self.theta = nn.Parameter(self.zeros(self.replicas, dim))
         self.register_buffer("squares", self.zeros(2, self.replicas))
-        self._window_start = 0
-        self._half = self._summed_from = (self.steps or 0) // 2
+        self._window_start = self._summed_from = 0
+        self._half = (self.steps or 0) // 2
 
     def forward(self, regressors: Tensor) -> Tensor:
         """The mean prediction over the replicas."""
@@ -76,23 +77,30 @@ class Regression(LinearTask):
         raise ValueError(f"a batch must be (regressors, targets), shaped (n, {dim}) and (n,)")
 
     def on_train_start(self) -> None:
-        moved = self._summed_from != self._half and self._half < self.iteration
-        self._summed_from = self._half
-        if moved and self._paced:
+        if self._paced and self._summed_from != self._half < self.iteration:
             self._replay()
         super().on_train_start()
 
     def _replay(self) -> None:
         """A change of `steps` moved the second half's start into the past. Its errors are not
-        stored, but the stream can be run again to the same state."""
-        optimizer, fresh, start = self.trainer.optimizers[0], self.configure_optimizers(), 0
+        stored, but the stream can be run again to the same state, unless a callback steered it."""
+        schedulers = [config.scheduler for config in self.trainer.lr_scheduler_configs]
+        parts: list[Any] = [self, self.trainer.optimizers[0], *schedulers]
+        states, starts = deepcopy([part.state_dict() for part in parts]), self._starts
+        fresh, start = self.configure_optimizers(), 0
+        for part, new in zip(parts[1:], fresh.values() if schedulers else [fresh], strict=True):
+            part.load_state_dict(new.state_dict())
         self.theta.detach().zero_()
-        optimizer.state.clear()
-        for config in self.trainer.lr_scheduler_configs:
-            optimizer.load_state_dict(fresh["optimizer"].state_dict())
-            config.scheduler.load_state_dict(fresh["lr_scheduler"].state_dict())
         while start < self.iteration:
             self.advance(start, start := min(self.span_end(start), self.iteration))
+        if not torch.equal(self.theta, states[0]["theta"]):
+            for part, state in zip(parts, states, strict=True):
+                part.load_state_dict(state)
+            self._window_start, self._summed_from = starts
+
+    @property
+    def _starts(self) -> list[int]:
+        return [self._window_start, self._summed_from]
 
     def _rows(self, start: int, stop: int) -> tuple[Array, Array]:
         if given := self.given(start, stop):
@@ -106,7 +114,7 @@ class Regression(LinearTask):
         if start == 0 or self.logs_at(start):
             squares[0], self._window_start = 0, start
         if start in (0, self._half):
-            squares[1] = 0
+            squares[1], self._summed_from = 0, start
         phi, y = self._rows(start, stop)
         if start == 0 and self.nesterov_start:
             self._start_as_nesterov(torch.from_numpy(phi[:, 0]), torch.from_numpy(y[:, 0]))
@@ -143,7 +151,7 @@ class Regression(LinearTask):
 
     def results(self) -> Row:
         return {
-            "rmse": float(self._rms(1, self._half).mean()),
+            "rmse": float(self._rms(1, self._summed_from).mean()),
             "coefficients": self.theta.detach().mean(0).tolist(),
         }
 
@@ -152,7 +160,7 @@ class Regression(LinearTask):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint["sums_start"] = [self._window_start, self._summed_from]
+        checkpoint["sums_start"] = self._starts
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)

@@ -156,7 +156,7 @@ class Placement:
             own["accelerator"] = "cpu"
         try:
             return _Trainer(**usual | make.keywords | own)
-        except MisconfigurationException as error:
+        except (MisconfigurationException, TypeError, ImportError) as error:
             raise ValueError(f"trainer: {error}") from error
 
     def _plugins(self, given: Any) -> list[Any]:
