@@ -155,6 +155,7 @@ def test_augmentations_differ_at_each_visit():
         (f"{DATA} +data.dataset.shape=[8,8,3] model.classes=2", "which is no whole number"),
         (f"{OWN} +data.dataset.shape=[8,8,4] eval.samples=20", "these have 4 channels"),
         (f"{OWN} +callbacks.a._target_=own.Hoarding", "numpy"),
+        (f"{OWN} objective=nothing", "nothing logged its objective"),
         (DATA, "need square images, and these are 10×6"),
     ],
 )

@@ -44,7 +44,7 @@ def jobs_of(work):
     ],
 )
 def test_a_preset_runs_alone_with_the_jobs_that_the_reproduction_plans(preset, names, monkeypatch):
-    ran, done = [], {"status": "finished", "objective": "none"}
+    ran, done = [], {"status": "finished", "objective": "error", "error": 0}
     monkeypatch.setattr("twinstep.training.launch.run", lambda s, _: ran.append(s) or done)
     assert train(f"experiment={preset} steps=7 trainer.threads=1").code == 0
     jobs, apart = jobs_of(plan.preset(preset, Path(), ["steps=7"])), {"logger": 0, "resume": 0}

@@ -1,12 +1,10 @@
 """What the models share: a count of the algorithm's steps, and Lightning kept in step with it."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.core.optimizer import LightningOptimizer
@@ -14,22 +12,14 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from twinstep.checks import whole
 from twinstep.data.source import Epochs, Span
-from twinstep.devices import send, synchronize
-from twinstep.models.restorable import Restorable
+from twinstep.models.reporting import Diverged, Reporting, Row
 from twinstep.storage.checkpoints import Checkpoint
 
 OptimizerFactory = Callable[[Any], torch.optim.Optimizer]
 SchedulerFactory = Callable[[torch.optim.Optimizer], Any]
-Row = dict[str, Any]  # numbers, or arrays with one number for each replica
 
 
-class Diverged(ArithmeticError):
-    def __init__(self, step: int) -> None:
-        super().__init__(f"a value became NaN or infinite at step {step}")
-        self.step = step
-
-
-class Task(Restorable):
+class Task(Reporting):
     """A model that runs an algorithm for `steps` steps, or for as long as the Trainer goes on.
 
     A batch is some steps, and `global_step` counts steps. The data of a twinstep source depend on
@@ -44,7 +34,6 @@ class Task(Restorable):
     objective: ClassVar[str]  # the result that a sweep tunes by default
     players: ClassVar[int | None] = None  # 2 in a game, 1 in a regression
     trains_on: ClassVar[Any] = None  # a class of data; by default, that of the argument `data`
-    columns: tuple[str, ...]  # the keys of `measure`
     cpu_only = False
     log_spaced = False  # whether the rows' steps are
     replicas = 1
@@ -62,16 +51,10 @@ class Task(Restorable):
         self.automatic_optimization = False
         self.make_optimizer, self.make_scheduler = optimizer, scheduler
         self.steps = None if steps is None else whole("steps", steps)
-        self.iteration = 0
         self.checked = 0  # the step at which an epoch last ended
-        self.seconds = 0.0  # over all of the run's starts; without rows, scores and checkpoints
-        self._since: float | None = None
-        self.latest: Row = {}  # each metric's last value
-        self._reported = self._published = 0
-        self._before = 0  # steps taken before the Trainer's own count began
         self._paced = False  # whether the batches come from `spans`
 
-    # What a subclass says.
+    # What a subclass says, beside `columns` and `measure`.
 
     def advance(self, start: int, stop: int) -> None:
         """Take the steps after `start`, up to `stop`."""
@@ -96,10 +79,6 @@ class Task(Restorable):
     def ends_epoch(self, step: int) -> bool:
         """Likewise. It is asked before the step is taken."""
         return self.watched and self.logs_at(step)
-
-    def measure(self) -> Row:
-        """The metrics of the present state. Measuring changes nothing."""
-        raise NotImplementedError
 
     def results(self) -> Row:
         """Plain data that the summary holds beside the last metrics."""
@@ -183,47 +162,6 @@ class Task(Restorable):
             yield Span(start, stop)
             start, ended = stop, self.ends_epoch(stop)
 
-    # Metrics.
-
-    def report(self, measured: Row) -> Row:
-        """Send a row to every logger under the present step, and return its numbers.
-
-        A batch may hold many rows. `self.log` would pass on only the last, and then repeat it.
-        """
-        row = {k: _mean(v) if isinstance(v, np.ndarray) else v for k, v in measured.items()}
-        numbers = {key: float(value) for key, value in row.items() if not isinstance(value, str)}
-        if not all(math.isfinite(numbers[key]) for key in self.columns if key in numbers):
-            raise Diverged(self.iteration)
-        self.latest |= row | {key: numbers[key] for key in self.columns if key in numbers}
-        for logger in self.loggers:
-            if hasattr(logger, "log_row"):
-                logger.log_row({key: self.latest[key] for key in row}, measured)
-            else:
-                logger.log_metrics(numbers, self.iteration - self._before)
-                logger.save()
-        return numbers
-
-    def _report_state(self) -> None:
-        self.stop_clock()
-        self._numbers, self._reported = self.report(self.measure()), self.iteration
-
-    def _publish(self, **when: Any) -> None:
-        if self._published < self._reported:
-            self.show(self._numbers, **when)
-            self._published = self._reported
-
-    def show(self, numbers: Row, **when: Any) -> None:
-        """`self.log` them, for the callbacks and the progress bar alone."""
-        values = send(torch.tensor(list(numbers.values())), self.device)
-        for i, (key, value) in enumerate(zip(numbers, values, strict=True)):
-            self.log(key, value, prog_bar=i < 2, logger=False, batch_size=1, **when)
-
-    def stop_clock(self) -> None:
-        """Count the time up to here, once the device has caught up. The next step starts it."""
-        if self._since is not None:
-            synchronize(self.device)
-            self.seconds, self._since = self.seconds + time.perf_counter() - self._since, None
-
     # Lightning's hooks.
 
     def configure_callbacks(self) -> pl.Callback:
@@ -251,7 +189,7 @@ class Task(Restorable):
         end = batch.stop if isinstance(batch, Span) else self.iteration + self.receive(batch)
         end = int(min(end, self.last_step))
         while self.iteration < end:
-            self._since = self._since or time.perf_counter()
+            self.start_clock()
             self.advance(self.iteration, stop := min(self.span_end(self.iteration), end))
             self.iteration = stop
             if stop == self.last_step or self.logs_at(stop) or self.ends_epoch(stop):
@@ -261,11 +199,6 @@ class Task(Restorable):
             self._publish(on_step=True, on_epoch=False)
         if self.iteration == self.steps:
             self.trainer.should_stop = True
-
-    def end_epoch_with_row(self) -> None:
-        if self._reported < self.iteration:
-            self._report_state()
-        self._publish(on_step=False, on_epoch=True, sync_dist=True)
 
     def on_train_epoch_end(self) -> None:
         self.end_epoch_with_row()
@@ -278,15 +211,6 @@ class Task(Restorable):
         if self.iteration >= self.last_step:
             self.trainer.should_stop = True
 
-    def count_steps(self, index: int) -> None:
-        """Lightning counts calls of the optimizer and batches, and either may be many steps.
-
-        `index` is that of the step under way, from 0.
-        """
-        loop = self.trainer.fit_loop.epoch_loop
-        loop.manual_optimization.optim_step_progress.total.completed = self.iteration - self._before
-        loop._batches_that_stepped = max(index - self._before, 0)  # the loggers' step
-
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         super().on_save_checkpoint(checkpoint)
         self.stop_clock()
@@ -298,20 +222,11 @@ class Task(Restorable):
 
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         self.iteration, self.checked = checkpoint["iteration"], checkpoint["checked"]
-        self.seconds, self._before = (
-            checkpoint["seconds"],
-            self.iteration - checkpoint["global_step"],
-        )
+        self.seconds = checkpoint["seconds"]
+        self._before = self.iteration - checkpoint["global_step"]
         if self._trainer is not None and "loops" not in checkpoint:
             epochs: Any = self.trainer.fit_loop.epoch_progress.current
             epochs.processed = epochs.completed = checkpoint["epoch"]
-
-
-def _mean(values: Any) -> float:
-    if values.size == 1:
-        return float(values.item())
-    with np.errstate(over="ignore", invalid="ignore"):
-        return float(values.mean())
 
 
 class _ManualAfterChecks(pl.Callback):

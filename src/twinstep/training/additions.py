@@ -7,13 +7,42 @@ from typing import Any
 import pytorch_lightning as pl
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.loggers import Logger
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from twinstep.config import sections
 from twinstep.config.settings import Settings
+from twinstep.config.targets import names_in
+from twinstep.models.task import Task
 from twinstep.training.objectives import is_maximised
 
+_LIBRARIES = ("twinstep.", "torch.", "pytorch_lightning.")  # no other metric is expected of these
 
-def make_callbacks(
+
+def watch(
+    settings: Settings, task: Task, scores: list[str], folder: Path
+) -> tuple[str, list[pl.Callback]]:
+    """The objective, which a sweep tunes, and the user's callbacks. `task` learns of both."""
+    logged = [*task.columns, *scores]
+    objective = str(settings["objective"] or [*scores, task.objective][0])
+    own_code = any(not name.startswith(_LIBRARIES) for name in names_in(settings))
+    if objective not in (known := dict.fromkeys([*logged, task.objective])) and not own_code:
+        raise ValueError(f"objective must be one of {', '.join(known)}, got {objective!r}")
+    only_at_the_end = objective == task.objective and objective not in logged
+    monitor = task.monitor = logged[0] if only_at_the_end else objective
+    scheduler, mode = settings["scheduler"], _mode(monitor)
+    on_plateau = scheduler and sections.target("scheduler", scheduler) is ReduceLROnPlateau
+    if on_plateau and scheduler.get("mode", "min") != mode:
+        raise ValueError(f"the scheduler watches {monitor}, so it needs +scheduler.mode={mode}")
+    own_model = not type(task).__module__.startswith("twinstep.")
+    task.watched = bool(settings["callbacks"] or scheduler or own_model)
+    return objective, _callbacks(settings["callbacks"], folder, monitor, [] if own_code else logged)
+
+
+def _mode(metric: str) -> str:
+    return "max" if is_maximised(metric) else "min"
+
+
+def _callbacks(
     section: Any, folder: Path, monitor: str, metrics: Collection[str]
 ) -> list[pl.Callback]:
     """A null `monitor` is the run's own, a null `mode` that metric's direction, and a null
@@ -23,7 +52,7 @@ def make_callbacks(
         watched = values.get("monitor") or monitor
         usual = {
             "monitor": watched,
-            "mode": "max" if is_maximised(str(watched)) else "min",
+            "mode": _mode(str(watched)),
             "dirpath": str(folder / "checkpoints"),
         }
         blanks = {name: value for name, value in usual.items() if values.get(name, "") is None}

@@ -13,12 +13,10 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from twinstep.config import sections
 from twinstep.config.settings import Settings
-from twinstep.config.targets import names_in
 from twinstep.data.source import Source
 from twinstep.gan.scoring import ScoreOptions
 from twinstep.models.task import Diverged
 from twinstep.optim.lookahead import unwrap
-from twinstep.storage.checkpoints import load_checkpoint
 from twinstep.training import additions, provenance
 from twinstep.training.assemble import assemble
 from twinstep.training.callbacks.checkpoints import CheckpointOptions, Checkpoints
@@ -32,15 +30,13 @@ from twinstep.training.errors import Interrupted
 from twinstep.training.folder import RunFolder
 from twinstep.training.loggers.recorder import Recorder, Recording
 from twinstep.training.loggers.tracking import Tracker, TrackingOptions
-from twinstep.training.objectives import is_maximised
+from twinstep.training.origin import check_origin
 from twinstep.training.ranks import without_spawning
-from twinstep.training.resume import refuse_contradictions
 from twinstep.training.trainers import Placement
 
 Summary = dict[str, Any]
 
 _GPU_WIDTH = 256
-_LIBRARIES = ("twinstep.", "torch.", "pytorch_lightning.")  # none of which logs other metrics
 
 
 class Job:
@@ -73,7 +69,7 @@ class Job:
         self._signals = Signals(requeue)
         evaluation = self._evaluation(scoring, unwrap(optimizer))
         scores = evaluation[0].columns if evaluation else []
-        added = self._watchers(scores)
+        self.objective, added = additions.watch(settings, self.task, scores, self.folder.path)
 
         tracking.id = settings["logger"]["id"] = tracking.id or secrets.token_hex(6)
         section["threads"] = where.threads
@@ -116,30 +112,6 @@ class Job:
         gan.epoch_steps = options.every
         return [Evaluation(options, self.data, self.folder.figures, self._signals)]
 
-    def _watchers(self, scores: list[str]) -> list[pl.Callback]:
-        """Settle the objective, which a sweep tunes, and make the user's callbacks."""
-        task, settings = self.task, self.settings
-        logged = [*task.columns, *scores]
-        self.objective = str(settings["objective"] or [*scores, task.objective][0])
-        own_code = any(not name.startswith(_LIBRARIES) for name in names_in(settings))
-        if self.objective not in (*logged, task.objective) and not own_code:
-            known = ", ".join(dict.fromkeys([*logged, task.objective]))
-            raise ValueError(f"objective must be one of {known}, got {self.objective!r}")
-        only_at_the_end = self.objective == task.objective and self.objective not in logged
-        monitor = task.monitor = logged[0] if only_at_the_end else self.objective
-        if (mode := settings["scheduler"].get("mode", "min")) in ("min", "max"):
-            plateau = str(settings["scheduler"].get("_target_")).endswith("ReduceLROnPlateau")
-            if plateau and (mode == "max") != is_maximised(monitor):
-                other = "max" if mode == "min" else "min"
-                raise ValueError(
-                    f"the scheduler watches {monitor}, so it needs +scheduler.mode={other}"
-                )
-        task.watched = bool(settings["callbacks"] or settings["scheduler"]) or not type(
-            task
-        ).__module__.startswith("twinstep.")
-        metrics = [] if own_code else logged
-        return additions.make_callbacks(settings["callbacks"], self.folder.path, monitor, metrics)
-
     @quiet()
     def run(self) -> Summary:
         """Train, and return the summary. A signal raises `Interrupted` once the run is saved."""
@@ -151,7 +123,9 @@ class Job:
                     stack.enter_context(folder.lock())
                 if first and (origin is None or moves):
                     folder.require_unused()
-                finished = self._check_origin(origin) if origin else None
+                finished = origin and check_origin(
+                    origin, self.settings, self.task, self.data, self.trainer.world_size
+                )
                 if origin and moves and first:
                     origin.copy_to(folder)
             if finished:
@@ -166,36 +140,6 @@ class Job:
             for logger in self.trainer.loggers:
                 logger.log_hyperparams(copy.deepcopy(self.settings))
             return self._fit(origin.checkpoint if origin and origin.checkpoint.exists() else None)
-
-    def _check_origin(self, origin: RunFolder) -> Summary | None:
-        """Refuse what would not carry the run on. Return its summary if nothing is left to do."""
-        if not origin.checkpoint.exists():
-            if origin.metrics.exists():  # the first checkpoint comes before this file
-                raise ValueError(f"cannot resume: the checkpoint {origin.checkpoint} is missing")
-            refuse_contradictions(origin.read_settings(), self.settings)
-            return None
-        checkpoint, ranks = load_checkpoint(origin.checkpoint), self.trainer.world_size
-        refuse_contradictions(checkpoint["settings"], self.settings)
-        if checkpoint["ranks"] != ranks:
-            raise ValueError(
-                f"cannot resume with {ranks} ranks (the run has {checkpoint['ranks']}): "
-                "trainer.devices × trainer.num_nodes decides each BatchNorm's batch"
-            )
-        if checkpoint["iteration"] > (steps := self.task.steps):
-            raise ValueError(
-                f"cannot resume with steps={steps}: the run is at step {checkpoint['iteration']}"
-            )
-        self.task.folder = origin.path
-        self.task.check_resume(checkpoint)
-        if isinstance(self.data, Source):
-            self.data.check_resume(checkpoint)
-        summary = origin.read_summary()
-        # A run that a callback stopped goes on only if something has changed.
-        alike = all(
-            checkpoint["settings"][k] == self.settings[k] for k in ("steps", "callbacks", "trainer")
-        )
-        done = summary.get("status") == "finished" and (summary["steps"] == steps or alike)
-        return summary if done else None
 
     def _fit(self, checkpoint: Any) -> Summary:
         task, data = self.task, self.data if isinstance(self.data, pl.LightningDataModule) else None

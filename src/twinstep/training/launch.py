@@ -63,7 +63,9 @@ def launch(config: DictConfig) -> float:
                 output.parent.rmdir()
                 output.parent.parent.rmdir()
     if summary["status"] == "finished":
-        value = summary.get(summary["objective"])
+        if (objective := summary["objective"]) not in summary:
+            raise ValueError(f"the run has finished, but nothing logged its objective, {objective}")
+        value = summary[objective]
         return math.nan if value is None else float(value)
     if not sweep:
         if _first_rank():

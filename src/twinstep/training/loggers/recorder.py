@@ -32,12 +32,8 @@ class Recorder(Logger):
         make_tracker: Callable[[Callable[[], Iterator[Entry]]], Tracker],
         scores: Sequence[str],
     ) -> None:
-        self._folder, self._task, self._make_tracker, self._scores = (
-            folder,
-            task,
-            make_tracker,
-            scores,
-        )
+        self._folder, self._task = folder, task
+        self._make_tracker, self._scores = make_tracker, scores
         self._tables: list[StepTable] = []
         self._album = Album(folder.album)
         self.tracker: Tracker | None = None
