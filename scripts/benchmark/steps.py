@@ -26,8 +26,10 @@ TRAFFIC = {
 
 def parameters(width: int) -> list[torch.Tensor]:
     torch.manual_seed(0)
-    shape = dcgan.Shape(3, 32, width, 100)
-    params = [*dcgan.generator(shape).parameters(), *dcgan.critic(shape).parameters()]
+    params = [
+        *dcgan.generator(3, 32, 100, width).parameters(),
+        *dcgan.critic(3, 32, width).parameters(),
+    ]
     for param in params:
         param.grad = torch.randn_like(param)
     return params

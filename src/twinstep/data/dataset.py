@@ -126,7 +126,7 @@ def _as_tensor(image: Any, index: int) -> Tensor:
         raise ValueError(
             f"item {index} of the Dataset holds {image.dtype}. Give uint8, or floats in [0, 1]."
         )
-    plain: Tensor = image.as_subclass(Tensor)
+    plain: Tensor = image if type(image) is Tensor else image.as_subclass(Tensor)
     if plain.ndim == 2:
         return plain[None]
     first, middle, final = plain.shape
@@ -138,13 +138,15 @@ def _as_tensor(image: Any, index: int) -> Tensor:
 def _within_range(images: Tensor, indices: Indices) -> Tensor:
     if not images.is_floating_point():
         return images
-    low, high = images.flatten(1).aminmax(dim=1)
-    for i in (~((low >= -OVERSHOOT) & (high <= 1 + OVERSHOOT))).nonzero()[:1, 0].tolist():
+    low, high = map(float, images.aminmax())
+    if not (low >= -OVERSHOOT and high <= 1 + OVERSHOOT):
+        worst = int((images - 0.5).abs().flatten(1).amax(1).argmax())
+        low, high = map(float, images[worst].aminmax())
         raise ValueError(
-            f"item {indices[i]} of the Dataset has values from {low[i]:.3g} to {high[i]:.3g}, and "
+            f"item {indices[worst]} of the Dataset has values from {low:.3g} to {high:.3g}, and "
             "floats must lie in [0, 1]. Leave out Normalize: twinstep scales them to [−1, 1]."
         )
-    return images.float().clamp(0, 1)  # MPS has no float64
+    return images.float().clamp_(0, 1)  # MPS has no float64
 
 
 def _as_label(label: Any, index: int) -> int:

@@ -1,5 +1,6 @@
 """One Hydra job: its composed config, as a run in the right folder."""
 
+import gc
 import math
 import os
 import signal
@@ -98,8 +99,9 @@ def run(settings: Settings, output: Path) -> dict[str, Any]:
             "whole sweep. Set trainer.strategy=ddp_spawn, or give each job one device."
         )
     # Lightning takes seconds to import, so --help and the mistakes above do without it.
-    from twinstep.training.job import Job
-    from twinstep.training.trainers import Placement
+    with _importing():
+        from twinstep.training.job import Job
+        from twinstep.training.trainers import Placement
 
     if not spawns or (where := Placement(trainer, order["settings"]["steps"])).ranks == 1:
         return Job(**order).run()
@@ -107,6 +109,20 @@ def run(settings: Settings, output: Path) -> dict[str, Any]:
     if isinstance(result := ranks.spawn(order, where.devices), int):
         raise Interrupted(result)
     return cast(dict[str, Any], result)
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Spare the garbage collector the libraries' objects, which last as long as the process."""
+    if "pytorch_lightning" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager
