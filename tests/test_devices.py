@@ -143,7 +143,7 @@ def test_train_seconds_leave_out_checkpoints_and_wait_for_the_device(tmp_path, m
         return lambda *arguments: (now.__setitem__(0, now[0] + seconds), work(*arguments))
 
     monkeypatch.setattr(checkpoints, "save_checkpoint", taking(1000, save))
-    monkeypatch.setattr("twinstep.models.task.synchronize", taking(1))
+    monkeypatch.setattr("twinstep.models.reporting.synchronize", taking(1))
     folder = run(tmp_path / "run", TINY_GAN, "steps=3 checkpoint.every_seconds=0")
     assert summary(folder)["train_seconds"] == 3
 
