@@ -6,7 +6,8 @@ ADAM = dict(lr=0.02, betas=(0.6, 0.95), eps=1e-3)
 METHODS = {
     "adam3": (
         optim.Adam3,
-        dict(lr=0.02, betas=(0.6, 0.9, 0.4), eps=1e-3, beta1_decay=0.98, initial_max=0.3),
+        dict(lr=0.02, betas=(0.6, 0.9, 0.4), eps=1e-3, beta1_decay=0.98, initial_max=0.3)
+        | dict(max_decay=0.97),
     ),
     "oadagrad": (optim.OptimisticAdagrad, dict(lr=0.05, eps=1e-3)),
     "sadam": (optim.SimultaneousAdam, ADAM),

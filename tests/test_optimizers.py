@@ -134,6 +134,14 @@ def test_adam3_follows_a_schedule_and_reports_x():
     assert sum(isinstance(value, torch.Tensor) for value in optimizer.state[param].values()) == 3
 
 
+def test_a_state_from_before_max_decay_keeps_the_papers_maximum():
+    param = weights(5)
+    stored = build("adam3", [param]).state_dict()
+    del stored["param_groups"][0]["max_decay"]
+    (optimizer := build("adam3", [param])).load_state_dict(stored)
+    assert torch.equal(descend(optimizer, [param])[0], alone("adam3", weights(5), max_decay=1))
+
+
 @pytest.mark.parametrize("name", ["adam3", "oadagrad", "sadam"])
 def test_zero_gradient_without_eps_is_no_step(name):
     param = weights(3, dtype=torch.float32)
@@ -208,6 +216,7 @@ def test_two_gradient_methods_need_a_real_closure(name, closure):
         ("adam3", dict(betas=(0.5, 0.9)), "3 numbers"),
         ("adam3", dict(betas=(0.5, 1, 0.5)), r"betas\[1\]"),
         ("adam3", dict(beta1_decay=0), "beta1_decay"),
+        ("adam3", dict(max_decay=1.1), "max_decay"),
         ("oadagrad", dict(eps="1e-8"), "eps"),
         ("ht", dict(beta=1), "beta"),
         ("ht", dict(mu=-0.1), "mu"),

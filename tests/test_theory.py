@@ -186,7 +186,7 @@ def test_adam3s_lemmas_1_and_2(beta2, share, beta3, decay, seed):
     limit = ((1 - beta3) * (1 - beta1) * (1 - beta2) * (1 - share)) ** -0.5
     z, state = np.zeros(50), (np.zeros(50),) * 3
     for k, g in enumerate(rng.uniform(-1, 1, (200, 50)) ** rng.integers(1, 30, 50), 1):
-        before, gains = state[0], ADAM3.gains((0.1, beta1, beta2, beta3, 0.0, decay), k, 0.1)
+        before, gains = state[0], ADAM3.gains((0.1, beta1, beta2, beta3, 0.0, decay, 1.0), k, 0.1)
         z, state = ADAM3.rules[0](z, g, state, gains)
         assert max(np.abs(state[0]).max(), state[2].max()) <= 1
         assert (np.abs(before) <= limit * np.sqrt(state[2])).all()

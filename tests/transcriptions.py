@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 
 
-def adam3(w, grad, lr, betas, eps=1e-8, beta1_decay=1.0, initial_max=0.0):
+def adam3(w, grad, lr, betas, eps=1e-8, beta1_decay=1.0, initial_max=0.0, max_decay=1.0):
     rate = lr if callable(lr) else lambda k: lr
     x, z = w, w
     m, v, v_tilde = 0 * w, 0 * w, 0 * w + initial_max
@@ -17,6 +17,7 @@ def adam3(w, grad, lr, betas, eps=1e-8, beta1_decay=1.0, initial_max=0.0):
         beta1 = betas[0] * beta1_decay**k
         m = beta1 * m + (1 - beta1) * g
         v = betas[1] * v + (1 - betas[1]) * g * g
+        v_tilde = max_decay * v_tilde
         v_tilde = betas[2] * v_tilde + (1 - betas[2]) * np.maximum(v_tilde, v)
         d = m / (np.sqrt(v_tilde) + eps)
         x = x - rate(k) * d

@@ -50,6 +50,12 @@ def target(section: str, values: Any, base: type | None = None) -> Any:
     return found
 
 
+def defaults(section: str, values: Any) -> Settings:
+    """The plain values that the section's `_target_` has for the keys that a config leaves out."""
+    found = {key: p.default for key, p in signatures.parameters(target(section, values)).items()}
+    return {key: value for key, value in found.items() if isinstance(value, int | float | str)}
+
+
 def hints(kind: Callable[..., Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for constructor in signatures.constructors(kind):

@@ -1,5 +1,7 @@
 """ADAM³ as a `torch.optim` optimizer."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
@@ -36,6 +38,8 @@ class Adam3(RuleOptimizer):
         beta1_decay: κ in β₁ₖ = β₁ κᵏ⁻¹.
         maximize: Whether to ascend.
         initial_max: ṽ₀. The paper's experiments start from 0; its Theorem 1 needs more.
+        max_decay: Multiplies ṽ at the start of each step, so that a spike in the gradient does not
+            shrink the steps for good. The paper's method and its theorem have 1.
     """
 
     method, players = ADAM3, 2
@@ -49,6 +53,7 @@ class Adam3(RuleOptimizer):
         beta1_decay: float = 1.0,
         maximize: bool = False,
         initial_max: float = 0.0,
+        max_decay: float = 1.0,
     ) -> None:
         defaults = dict(
             lr=lr,
@@ -57,13 +62,21 @@ class Adam3(RuleOptimizer):
             beta1_decay=beta1_decay,
             maximize=maximize,
             initial_max=initial_max,
+            max_decay=max_decay,
         )
         super().__init__(params, defaults)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.defaults, *self.param_groups:
+            group.setdefault("max_decay", 1.0)
 
     def settings(self, group: Group) -> Floats:
         in_range("initial_max", group["initial_max"], 0)
         decay = in_range("beta1_decay", group["beta1_decay"], 0, 1, "(]")
-        return learning_rate(group), *decay_rates(group, 3), in_range("eps", group["eps"], 0), decay
+        kept = in_range("max_decay", group["max_decay"], 0, 1, "(]")
+        eps = in_range("eps", group["eps"], 0)
+        return learning_rate(group), *decay_rates(group, 3), eps, decay, kept
 
     def initial(self, field: str, param: Tensor, group: Group) -> Tensor:
         return torch.full_like(param, group["initial_max"] if field == "max_exp_avg_sq" else 0.0)

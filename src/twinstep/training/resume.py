@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 
+from twinstep.config.sections import defaults
 from twinstep.config.settings import Settings, leaves
 
 GROUPS = ("model", "data", "optimizer", "trainer")
@@ -44,7 +45,9 @@ def merge(stored: Settings, composed: Settings, typed_keys: Iterable[str]) -> Se
 
 
 def refuse_contradictions(stored: Settings, wanted: Settings) -> None:
-    before, after = dict(leaves(stored)), dict(leaves(wanted))
+    # A run that is older than a setting has had its default.
+    usual = dict(leaves({group: defaults(group, wanted[group]) for group in GROUPS[:3]}))
+    before, after = usual | dict(leaves(stored)), usual | dict(leaves(wanted))
     changed = [
         key
         for key in before | after
