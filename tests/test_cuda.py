@@ -33,7 +33,7 @@ def test_steps(name, compiled):
 
 
 @pytest.mark.parametrize("method", ["adam3", "extra_adam", "alt_adam"])
-@pytest.mark.parametrize("graph", ["false", "true"])
+@pytest.mark.parametrize("graph", ["false", "null", "true"])
 def test_training_and_resuming(method, graph, tmp_path):
     common = f"{SMOOTH} optimizer={method} trainer.precision=64-true model.ema_decay=0.9"
     cpu = run(tmp_path / "cpu", common, "steps=6 trainer=cpu model.compiled=false")
@@ -41,6 +41,31 @@ def test_training_and_resuming(method, graph, tmp_path):
     assert train(f"resume={gpu} steps=6").code == 0
     states = (checkpoint(folder)["state_dict"] for folder in (gpu, cpu))
     torch.testing.assert_close(*states, rtol=0, atol=1e-7, check_device=False)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "+model.critic.norm=false model.loss=non_saturating model.penalty=0.3",
+        "model.classes=10",
+        "+trainer.accumulate_grad_batches=2 +trainer.gradient_clip_val=0.1 scheduler=cosine",
+    ],
+)
+def test_the_replayed_graph_trains_as_the_cpu_does(change, tmp_path):
+    common = f"{SMOOTH} {change} steps=4 trainer.precision=64-true"
+    cpu = run(tmp_path / "cpu", common, "trainer=cpu model.compiled=false")
+    gpu = run(tmp_path / "gpu", common, "trainer=gpu")
+    states = (checkpoint(folder)["state_dict"] for folder in (gpu, cpu))
+    torch.testing.assert_close(*states, rtol=0, atol=1e-7, check_device=False)
+
+
+def test_a_replayed_graph_draws_the_augmentations_of_a_plain_run(tmp_path):
+    common = f"{SMOOTH} model.augment=true trainer.precision=64-true trainer=gpu"
+    plain = run(tmp_path / "plain", common, "steps=6 model.graph=false")
+    replayed = run(tmp_path / "replayed", common, "steps=3")
+    assert train(f"resume={replayed} steps=6").code == 0
+    states = (checkpoint(folder)["state_dict"] for folder in (replayed, plain))
+    torch.testing.assert_close(*states, rtol=0, atol=1e-7)
 
 
 def test_bf16_in_the_graph_stays_near_float32(tmp_path):

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from twinstep.gan import dcgan
-from twinstep.gan.fast_cpu import FastPlayers
+from twinstep.gan.fast import FastPlayers
 from twinstep.gan.losses import NAMED, wgan_gp
 from twinstep.gan.players import PlainPlayers
 
@@ -16,9 +16,9 @@ def test_paper_size_parameter_counts():
     assert [sum(p.numel() for p in net.parameters()) for net in networks] == [12141827, 10519809]
 
 
-def networks_and_batch(channels, size, width, dtype=torch.float64):
+def networks_and_batch(channels, size, width, dtype=torch.float64, norm=True):
     torch.manual_seed(0)
-    pair = dcgan.generator(channels, size, 7, width), dcgan.critic(channels, size, width)
+    pair = dcgan.generator(channels, size, 7, width), dcgan.critic(channels, size, width, norm=norm)
     networks = nn.ModuleList(pair).to(dtype, memory_format=torch.channels_last)
     for parameter in networks.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
@@ -70,17 +70,19 @@ TEXTBOOK = {
 
 
 def players_of(kind, networks, real):
-    return FastPlayers(*networks) if kind == "fast" else PlainPlayers(*networks, real)
+    if kind in ("plain", "coupled"):
+        return PlainPlayers(*networks, real)
+    return FastPlayers(*networks, kernels=kind != "traceable")
 
 
-@pytest.mark.parametrize("players", ["plain", "fast", "coupled"])
+@pytest.mark.parametrize("players", ["plain", "fast", "traceable", "no norm", "coupled"])
 @pytest.mark.parametrize("shape", [(3, 32, 6), (1, 8, 9), (3, 16, 1), (1, 28, 2)], ids=str)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 1e-3)])
 @pytest.mark.parametrize("name", TEXTBOOK)
 def test_one_pass_gives_each_player_the_gradient_of_its_own_loss(
     players, shape, dtype, tolerance, name
 ):
-    networks, (real, latent, mix) = networks_and_batch(*shape, dtype)
+    networks, (real, latent, mix) = networks_and_batch(*shape, dtype, players != "no norm")
     if players == "coupled":  # each sample's score then depends on the others
         networks[1][1] = nn.BatchNorm2d(shape[2], track_running_stats=False).to(dtype)
     generator, critic = twins = copy.deepcopy(networks).to(memory_format=torch.contiguous_format)

@@ -60,11 +60,13 @@ def generator(
     return LabelledGenerator(body, classes) if classes else body
 
 
-def critic(channels: int, size: int, width: int, classes: int | None = None) -> nn.Module:
+def critic(
+    channels: int, size: int, width: int, classes: int | None = None, norm: bool = True
+) -> nn.Module:
     """Maps images to one score each."""
     (stages, side), layers = plan(channels, size, width), list[nn.Module]()
     for stage in stages:
-        layers += [nn.Conv2d(*stage), nn.InstanceNorm2d(stage.inner, affine=True)]
+        layers += [nn.Conv2d(*stage), *[nn.InstanceNorm2d(stage.inner, affine=True)] * norm]
         layers += [nn.LeakyReLU(LEAK, inplace=True)]
     head = nn.Conv2d(stages[-1].inner, 1 + (classes or 0), side)
     body = nn.Sequential(*layers, head, nn.Flatten(0))

@@ -1,9 +1,10 @@
-"""The critic's normalisation and activation as two autograd functions over numba's kernels."""
+"""The critic's normalisation and activation, with a differentiable way back through them."""
 
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from twinstep.gan import norm_kernels
@@ -25,8 +26,28 @@ def _map_like(h: Tensor) -> Tensor:
     return torch.empty_like(h, memory_format=torch.channels_last)
 
 
-class NormAct:
+class TorchNormAct:
     """One use of InstanceNorm and LeakyReLU on the feature map `h`; `output` is the result."""
+
+    def __init__(self, h: Tensor, norm: nn.InstanceNorm2d, leak: float) -> None:
+        h, self._gamma, self._leak = h.to(norm.weight.dtype), norm.weight[:, None, None], leak
+        centred = h - _mean(h)
+        self._scale = (_mean(centred * centred) + norm.eps).rsqrt()
+        self._normal = centred * self._scale
+        self.output = F.leaky_relu(self._normal * self._gamma + norm.bias[:, None, None], leak)
+
+    def pull(self, g: Tensor) -> Tensor:
+        """Carry a gradient from the output back to `h`, as a differentiable operation."""
+        g = torch.where(self.output > 0, g, self._leak * g) * self._gamma
+        return self._scale * (g - _mean(g) - self._normal * _mean(g * self._normal))
+
+
+def _mean(h: Tensor) -> Tensor:
+    return h.mean((2, 3), keepdim=True)
+
+
+class NormAct:
+    """The same, by numba's kernels."""
 
     def __init__(self, h: Tensor, norm: nn.InstanceNorm2d, leak: float) -> None:
         self._h, self._gamma = h, norm.weight
@@ -37,7 +58,6 @@ class NormAct:
         )
 
     def pull(self, g: Tensor) -> Tensor:
-        """Carry a gradient from the output back to `h`, as a differentiable operation."""
         a = self.output.detach()
         return _Pull.apply(self._h, a, g, self._gamma, self._constants, self._moments)  # type: ignore[no-any-return]
 

@@ -63,7 +63,11 @@ def on_scores(
     """
     fake = players.generate(latent)
     fixed = fake.detach().requires_grad_(fake.requires_grad)
-    if weight:
+    if weight and players.separable:
+        scores, slopes = players.score_and_slope(torch.cat([real, fixed.detach()]))
+        real_scores, fake_scores = scores.chunk(2)
+        fake_slope, penalty = slopes[len(real) :], weight / 2 / len(real) * slopes.square().sum()
+    elif weight:
         real_scores, real_slope = players.score_and_slope(real)
         fake_scores, fake_slope = players.score_and_slope(fixed)
         penalty = weight / 2 * (real_slope.square().sum() + fake_slope.square().sum()) / len(real)

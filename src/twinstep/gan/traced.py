@@ -9,31 +9,58 @@ from torch.fx.experimental.proxy_tensor import make_fx
 Field = Callable[..., list[Tensor]]
 
 _WARM_UP = 3  # calls that compile and pick cuDNN's algorithms, which capture does not allow
+_PATIENCE = 200  # calls that a change must last before it is worth a new trace
 
 
 class Traced:
     """Calls `field` through its trace, backward passes included.
 
-    `torch.compile` cannot follow a gradient of a gradient, but it can compile the trace of one. On
-    CUDA the compiled trace is then replayed as one CUDA graph, whose outputs each call overwrites.
-    Elsewhere the trace runs as it is. It reads the weights from their own memory, so they must be
-    updated in place. `buffers` are those that `field` changes; tracing leaves them as they were.
+    On CUDA the trace is replayed as one CUDA graph, whose outputs each call overwrites. Elsewhere
+    it runs as it is. It reads the weights from their own memory.
+
+    Args:
+        depends_on: Gives all that `field` reads beside tensors' values, or None if that cannot be
+            told. A trace serves only calls that agree with its own; the others go to `field`.
+        buffers: Gives those that `field` changes. Tracing leaves them as they were.
+        fuse: Compile the trace. `torch.compile` cannot follow a gradient of a gradient, but it
+            can compile the trace of one.
     """
 
-    def __init__(self, field: Field, buffers: list[Tensor]) -> None:
-        self._field, self._buffers = field, buffers
-        self._run: Field | None = None
+    def __init__(
+        self,
+        field: Field,
+        depends_on: Callable[[], object],
+        buffers: Callable[[], list[Tensor]],
+        fuse: bool,
+    ) -> None:
+        self._field, self._depends_on, self._buffers, self._fuse = field, depends_on, buffers, fuse
+        self._traced_for: object = None
+        self._last: object = None
+        self._repeats = 0
 
     def __call__(self, *batch: Tensor) -> list[Tensor]:
-        before = [] if self._run else [buffer.clone() for buffer in self._buffers]
-        trace = self._run or make_fx(lambda inputs: self._field(*inputs))(list(batch))
-        # The trace holds autocast's casts and autograd's work already.
-        with torch.no_grad(), torch.autocast(batch[0].device.type, enabled=False):
-            if self._run is None:
-                self._run = _captured(torch.compile(trace), batch) if batch[0].is_cuda else trace
-                for buffer, value in zip(self._buffers, before, strict=True):
-                    buffer.copy_(value)
-            return self._run(list(batch))
+        if (state := self._depends_on()) is None:
+            return self._field(*batch)
+        key = state, [(tensor.shape, tensor.dtype) for tensor in batch]
+        self._repeats, self._last = self._repeats + 1 if key == self._last else 0, key
+        if key != self._traced_for:
+            if self._traced_for is not None and self._repeats < _PATIENCE:
+                return self._field(*batch)
+            self._run, self._traced_for = self._trace(batch), key
+        return self._run(list(batch))
+
+    def _trace(self, batch: tuple[Tensor, ...]) -> Field:
+        device, buffers = batch[0].device, self._buffers()
+        before = [buffer.clone() for buffer in buffers]
+        with torch.random.fork_rng([device] * (device.type == "cuda")):
+            trace = make_fx(lambda inputs: self._field(*inputs))(list(batch))
+            fused = torch.compile(trace, dynamic=False) if self._fuse else trace
+            # The trace holds autocast's casts and autograd's work already.
+            run: Field = torch.no_grad()(torch.autocast(device.type, enabled=False)(fused))
+            run = _captured(run, batch) if device.type == "cuda" else run
+        for buffer, value in zip(buffers, before, strict=True):
+            buffer.copy_(value)
+        return run
 
 
 def _captured(function: Field, example: tuple[Tensor, ...]) -> Field:
@@ -45,7 +72,7 @@ def _captured(function: Field, example: tuple[Tensor, ...]) -> Field:
             function(inputs)
     torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # loaders' threads go on
         outputs = function(inputs)
 
     def replay(batch: list[Tensor]) -> list[Tensor]:

@@ -19,9 +19,7 @@ from twinstep.devices import send
 from twinstep.gan.losses import NAMED, PARTS, Objective, on_scores
 from twinstep.gan.players import PlainPlayers, Players
 from twinstep.gan.sampler import frozen_copy, latents
-from twinstep.gan.traced import Traced
 from twinstep.models.task import Diverged, OptimizerFactory, Row, SchedulerFactory, Task
-from twinstep.optim import RuleOptimizer
 from twinstep.optim.diagnostics import DIAGNOSTICS, diagnose
 from twinstep.optim.groups import average_over_ranks, two_players
 from twinstep.optim.lookahead import unwrap
@@ -56,7 +54,6 @@ class Adversarial(Task):
 
     players = 2
     columns: tuple[str, ...] = (*PARTS, "field_norm", *DIAGNOSTICS, "gradient_evaluations")
-    graph = False  # whether gradients come from a traced graph
     losses: Tensor
     field_norm: Tensor
     finite_steps: Tensor  # before the first non-finite loss; on the device, so no step waits for it
@@ -133,12 +130,7 @@ class Adversarial(Task):
         self._mix_keys = randomness.keys(self.seed, "mix")
         self._seeder = Seeder(self.seed, "layers", self.device)
         self._fields: dict[Mover, Any] = {who: partial(self.field, who) for who in (None, 0, 1)}
-        if self.graph:
-            buffers = [*self.generator.buffers(), *self.critic.buffers()]
-            self._fields = {who: Traced(field, buffers) for who, field in self._fields.items()}
         self._optimizer = unwrap(self.trainer.optimizers[0])
-        if self.graph and self.device.type == "cuda" and isinstance(self._optimizer, RuleOptimizer):
-            self._optimizer.torch_compile = True
 
     @property
     def batches_per_step(self) -> int:

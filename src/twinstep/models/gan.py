@@ -10,16 +10,26 @@ from twinstep.checks import one_of, require_memory, whole
 from twinstep.config.signatures import call_with
 from twinstep.data.images import Images, check_labels
 from twinstep.gan import batches, dcgan
-from twinstep.gan.fast_cpu import FastPlayers
+from twinstep.gan.augment import Augmenting, augmented
+from twinstep.gan.fast import FastPlayers
 from twinstep.gan.players import Players, is_separable
 from twinstep.gan.sampler import ITERATES, Sampler, frozen_copy
-from twinstep.gan.stock import is_stock
-from twinstep.models.adversarial import Adversarial
+from twinstep.gan.stock import is_stock, layout
+from twinstep.gan.traced import Traced
+from twinstep.models.adversarial import Adversarial, Mover
 from twinstep.models.task import OptimizerFactory
-from twinstep.optim import Adam3
+from twinstep.optim import Adam3, RuleOptimizer
 from twinstep.storage.checkpoints import Checkpoint
 
 Network = nn.Module | Callable[..., nn.Module]
+
+# Layers that never wait for the GPU, which a CUDA graph does not allow.
+_REPLAYABLE = (
+    nn.Sequential, nn.Identity, nn.Flatten, nn.Unflatten, nn.Linear, nn.Conv2d, nn.ConvTranspose2d,
+    nn.BatchNorm1d, nn.BatchNorm2d, nn.InstanceNorm2d, nn.GroupNorm, nn.LayerNorm, nn.Upsample,
+    nn.AvgPool2d, nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.Tanh, dcgan.LabelledGenerator,
+    dcgan.LabelledCritic,
+)  # fmt: skip
 
 
 class GAN(Adversarial):
@@ -32,8 +42,10 @@ class GAN(Adversarial):
         critic: Likewise, and gives n scores as (n,) or (n, 1).
         classes: Both networks also get labels, from 0 to this less 1. Fakes get the real batch's.
         width: Of the built-in networks, the channels of the layers next to the image.
-        compiled: On a CPU, evaluate networks that are laid out as the built-in ones the fast way.
-        graph: Trace the gradients; on CUDA, compile them and replay them as a CUDA graph.
+        augment: Show the critic augmented images, as a small set needs.
+        compiled: Evaluate networks that are laid out as the built-in ones the fast way.
+        graph: Trace the gradients; on CUDA, compile them and replay them as a CUDA graph. By
+            default CUDA replays the networks that are known to allow it.
         options: Those of `Adversarial`: `penalty`, `ema_decay`, `critic_lr`, `scheduler`,
             `log_every`, `steps` and `seed`.
     """
@@ -55,8 +67,9 @@ class GAN(Adversarial):
         channels: int = 3,
         size: int | tuple[int, int] = 32,
         width: int = 256,
+        augment: bool = False,
         compiled: bool = True,
-        graph: bool = False,
+        graph: bool | None = None,
         **options: Any,
     ) -> None:
         count = whole("classes", classes) if classes else None
@@ -64,6 +77,8 @@ class GAN(Adversarial):
         networks = {"generator": generator, "critic": critic}
         super().__init__(lambda: _made(networks, facts), optimizer, latent, loss, **options)
         self.classes, self.compiled, self.graph, self._facts = count, compiled, graph, facts
+        self.augment, self._traces = augment, False
+        self._named_loss = None if callable(loss) else self.loss
         self.centred: bool | None = None  # whether the batches' floats are in [−1, 1] already
         counts = None if count is None else torch.zeros(count, dtype=torch.int64)
         self.register_buffer("class_counts", counts)
@@ -104,10 +119,45 @@ class GAN(Adversarial):
         return batches.scaled(images, self.centred, self.dtype), *labels
 
     def evaluator(self, real: Tensor, *labels: Tensor) -> Players:
-        fast = self.compiled and not (self.graph or labels)
-        if fast and FastPlayers.fit(self.generator, self.critic, real):
-            return FastPlayers(self.generator, self.critic)
-        return super().evaluator(real, *labels)
+        players: Players
+        if self.compiled and not labels and FastPlayers.fit(self.generator, self.critic, real):
+            players = FastPlayers(self.generator, self.critic, real.is_cpu and not self._traces)
+        else:
+            players = super().evaluator(real, *labels)
+        return Augmenting(players) if self.augment else players
+
+    def field(self, mover: Mover, *inputs: Tensor) -> list[Tensor]:
+        real, *rest = inputs
+        return super().field(mover, augmented(real) if self.augment else real, *rest)
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        on_cuda = self.device.type == "cuda"
+        self._traces = on_cuda if self.graph is None else self.graph
+        if not self._traces:
+            return
+        fuse = on_cuda and bool(self.graph)
+        for who, field in self._fields.items():
+            self._fields[who] = Traced(field, self._traceable, self._network_buffers, fuse)
+        if fuse and isinstance(self._optimizer, RuleOptimizer):
+            self._optimizer.torch_compile = True
+
+    def _network_buffers(self) -> list[Tensor]:
+        return [*self.generator.buffers(), *self.critic.buffers()]
+
+    def _traceable(self) -> object:
+        """What the gradients depend on beside tensors' values, or None if other code has a say."""
+        networks, kinds = (self.generator, self.critic), None if self.graph else _REPLAYABLE
+        if not all(is_stock(network, kinds) for network in networks):
+            return None
+        if self.loss is not self._named_loss or torch.is_anomaly_enabled():
+            return None
+        for name in "field", "evaluator":
+            if getattr(getattr(self, name), "__func__", None) is not getattr(GAN, name):
+                return None
+        if any(vars(layer).get("momentum", 0) is None for n in networks for layer in n.modules()):
+            return None  # such a BatchNorm reads its count on the host
+        return self.loss, self.penalty, self.augment, self.compiled, *map(layout, networks)
 
     def check_iterate(self, iterate: str, optimizer: object) -> None:
         if one_of("eval.iterate", iterate, ITERATES) == "average" and self.average is None:
