@@ -15,7 +15,9 @@ from twinstep.papers import plan, workers
 from twinstep.papers.claims import SECTIONS, game, gans, tuner_theorems, tuner_uses
 from twinstep.report import build, page
 from twinstep.report.groups import Runs
+from twinstep.report.publish import publish
 from twinstep.report.reading import find
+from twinstep.report.section import Section
 from twinstep.rules.adam3 import adam3
 from twinstep.rules.arithmetic import jitable
 
@@ -29,6 +31,7 @@ SMALLER = {
     "gain_limits": "steps=5000 data.regressors=white data.replicas=32",
     "nlms_steps": "data.regressors=white optimizer.lr=1.0,1.4 data.replicas=32",
 }
+LOOSE = {"bound_holds"}
 FAILING = {
     "usual_adam_misses",
     "paths_stay_bounded",
@@ -55,7 +58,7 @@ def test_the_presets_decide_every_claim_and_draw_every_figure():
     found = verdicts("runs")
     for name, verdict in found.items():
         wanted = "not run" if isinstance(name, int) else "fails" if name in FAILING else "holds"
-        assert verdict.verdict == wanted, verdict
+        assert verdict.verdict == (build.LOOSE if name in LOOSE else wanted), verdict
     assert found["adam3_converges"].seeds == 1 and found["shape_holds"].seeds == 8
 
     report = build.build(Runs(*find([Path("runs")])), Path("out"), SECTIONS, ranked=False)
@@ -159,14 +162,27 @@ def gan(name, lr, scores, status="finished", **changes):
         eval__weights="torchvision", eval__metrics=["score"], data__batch_size=64,
     )  # fmt: skip
     columns = {"step": [3000, 6000][: len(scores)], "inception_score": scores}
-    write_run(f"runs/{name}-{lr}", columns, status, **settings | changes)
+    path = f"runs/{name}-{lr}-{changes.get('seed', 0)}"
+    write_run(path, columns, status, **settings | changes)
+
+
+def seeds(name, lr, scores, status="finished"):
+    """Two seeds, 0.1 apart."""
+    for seed in 0, 1:
+        gan(name, lr, [score + 0.1 * seed for score in scores], status, seed=seed)
+
+
+def small_verdicts():
+    return [verdict.verdict for verdict in verdicts("runs", [gans.SECTION]).values()][2:4]
 
 
 @pytest.mark.parametrize(
     ("ours", "tuned", "wanted"),
     [
-        (([2.0, 3.0],), ([1.9, 2.9],), ["holds", "holds"]),
-        (([2.0, 3.0],), ([2.1, 2.9],), ["holds", "fails"]),
+        (([2.0, 3.0],), ([1.8, 2.8],), ["holds", "holds"]),
+        (([2.0, 3.0],), ([1.8, 2.95],), ["holds", "not shown"]),
+        (([2.0, 3.0],), ([2.05, 2.8],), ["holds", "not shown"]),
+        (([2.0, 3.0],), ([2.2, 2.95],), ["holds", "fails"]),
         (([1.0, 3.0],), ([1.9, 2.9],), ["fails", "fails"]),
         (([2.0], "diverged"), ([1.9, 2.9],), ["fails", "fails"]),
         (([2.0], "interrupted"), ([1.9, 2.9],), ["not run", "not run"]),
@@ -174,20 +190,40 @@ def gan(name, lr, scores, status="finished", **changes):
     ],
 )
 def test_the_gans_verdicts_follow_the_scores(ours, tuned, wanted):
-    gan("adam3", 5e-4, *ours)
-    gan("oadagrad", 5e-4, [1.5, 1.8])
-    gan("oadagrad", 1e-2, *tuned)
-    found = [verdict.verdict for verdict in verdicts("runs", [gans.SECTION]).values()]
-    assert found == ["not run"] * 2 + wanted + ["not run"] * 2
+    seeds("adam3", 5e-4, *ours)
+    seeds("adam3", 1e-2, [1.0, 1.0])
+    seeds("oadagrad", 5e-4, [1.5, 1.8])
+    seeds("oadagrad", 1e-2, *tuned)
+    assert small_verdicts() == wanted
+
+
+@pytest.mark.parametrize(("apart", "wanted"), [(0.1, "holds"), (0.7, "not shown")])
+def test_one_seed_shows_nothing_until_shorter_runs_give_the_spread(apart, wanted):
+    arms = {"adam3": [3.0, 3.0], "oadagrad": [1.5, 2.4]}
+    for name, scores in arms.items():
+        gan(name, 5e-4, scores)
+    assert small_verdicts()[0] == "not shown"
+    for name, scores in arms.items():
+        gan(name, 5e-4, [scores[0] + apart], seed=1, steps=3000)
+    assert small_verdicts()[0] == wanted
+
+
+def test_an_error_in_a_judge_is_an_error_and_the_page_is_still_written():
+    gan("adam3", 5e-4, [2.0, 3.0])
+    section = Section("Broken", "")
+    section.claim("Somewhere", "Something.", "it can be told")(lambda runs: {}["absent"])
+    with pytest.raises(ValueError, match=r"could not be judged:\n  Somewhere: .*KeyError"):
+        publish([Path("runs")], Path("out"), [section])
+    assert read_csv(Path("out/claims.csv"))[0]["verdict"] == "error"
+    assert Path("out/report.html").exists()
 
 
 def test_runs_of_another_batch_size_such_as_the_contests_decide_nothing():
-    gan("adam3", 5e-4, [2.0, 3.0])
-    gan("oadagrad", 5e-4, [1.5, 1.8])
+    seeds("adam3", 5e-4, [2.0, 3.0])
+    seeds("oadagrad", 5e-4, [1.5, 1.8])
     for name, lr in ("adam3", 1e-3), ("oadagrad", 1e-3), ("oadagrad", 1e-2):
         gan(name, lr, [2.0, 2.0], data__batch_size=32)
-    found = [verdict.verdict for verdict in verdicts("runs", [gans.SECTION]).values()]
-    assert found[2:4] == ["holds", "not run"]
+    assert small_verdicts() == ["holds", "not run"]
 
 
 def test_scores_under_different_protocols_are_not_compared():

@@ -1,23 +1,18 @@
 # @package _global_
-# The winner of experiment=recipe_search, for under half of cifar10_small's training time.
+# The fast recipe on CIFAR-10, at a size for a CPU.
 defaults:
-  - cifar10_small
-  - _self_
+  - override /data: cifar10
+  - override /model: fast_gan
+  - override /scheduler: trapezoid
 
-steps: 5000
+steps: 18000
 
 data:
-  batch_size: 32
-
-model:
-  loss: relativistic
-  penalty: 1.0
-  ema_decay: 0.998
+  batch_size: 8
 
 eval:
-  every: 1250
-  iterate: average
-
-tuned:
-  adam3:
-    lr: 1.5e-3
+  every: 6000
+  samples: 1000
+  splits: 1
+  weights: torchvision
+  metrics: [score, kid]

@@ -1,7 +1,7 @@
 """The generator and critic for square images, from torch's stock layers."""
 
 from collections import OrderedDict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -71,6 +71,28 @@ def critic(
     head = nn.Conv2d(stages[-1].inner, 1 + (classes or 0), side)
     body = nn.Sequential(*layers, head, nn.Flatten(0))
     return LabelledCritic(body) if classes else body
+
+
+def fast_generator(
+    channels: int, size: int, latent: int, width: int, classes: int | None = None, std: float = 0.04
+) -> nn.Module:
+    """The same generator, with its kernels drawn from N(0, `std`²)."""
+    return _drawn(generator(channels, size, latent, width, classes), std)
+
+
+def fast_critic(
+    channels: int, size: int, width: int, classes: int | None = None, std: float = 0.04
+) -> nn.Module:
+    """A critic without InstanceNorm, which would hide each image's colour and contrast from it."""
+    return _drawn(critic(channels, size, width, classes, norm=False), std)
+
+
+def _drawn(network: nn.Module, std: float) -> nn.Module:
+    for layer in list[Any](network.modules()):
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+            nn.init.normal_(layer.weight, 0, std)
+            nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+    return network
 
 
 class LabelledGenerator(nn.Module):

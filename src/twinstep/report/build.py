@@ -16,7 +16,11 @@ from twinstep.report.groups import NotRun, Runs
 from twinstep.report.plots import STYLE, Plot
 from twinstep.report.section import Claim, Section, Table
 
-HOLDS, FAILS, NOT_RUN = VERDICTS = ("holds", "fails", "not run")
+HOLDS, LOOSE, NOT_SHOWN, FAILS, NOT_RUN, ERROR = VERDICTS = (
+    "holds", "holds, but too loose to test", "not shown", "fails", "not run", "error",
+)  # fmt: skip
+
+_LOOSE = 100  # a bound this many times the measurement would pass a far worse method too
 
 # What settings or tables that were edited by hand can raise.
 _UNREADABLE = (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
@@ -65,14 +69,15 @@ class Report:
 def judge(claim: Claim, runs: Runs) -> Verdict:
     try:
         with np.errstate(all="ignore"):
-            holds, measured, seeds = claim.judge(runs)
+            found = claim.judge(runs)
     except NotRun as reason:
         return Verdict(
             *claim[:3], f"Runs come close, but {reason}." * bool(str(reason)), None, NOT_RUN
         )
-    except _UNREADABLE as error:
-        return Verdict(*claim[:3], f"Its runs cannot be read: {error!r}.", None, NOT_RUN)
-    return Verdict(*claim[:3], measured, seeds, HOLDS if holds else FAILS)
+    except Exception as error:  # the other claims are still judged
+        return Verdict(*claim[:3], f"Judging it raised {error!r}.", None, ERROR)
+    verdict = FAILS if not found.holds else LOOSE if found.slack >= _LOOSE else HOLDS
+    return Verdict(*claim[:3], found.measured, found.seeds, verdict if found.shown else NOT_SHOWN)
 
 
 def build(

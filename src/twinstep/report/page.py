@@ -20,6 +20,13 @@ from twinstep.storage.atomic import replacing
 PAGE = "report.html"
 
 _TOP = 10  # rows of a ranking in the terminal
+_PAST = dict(
+    zip(
+        VERDICTS,
+        ("held", "held but too loose to test", "not shown", "failed", "not run", "in error"),
+        strict=True,
+    )
+)
 
 
 def write_page(report: Report) -> Path:
@@ -48,8 +55,8 @@ def write_page(report: Report) -> Path:
 
 def tally(report: Report) -> str:
     counts = Counter(verdict.verdict for verdict in report.verdicts)
-    holds, fails, not_run = (counts[verdict] for verdict in VERDICTS)
-    return f"Of {counts.total()} claims: {holds} held, {fails} failed, {not_run} not run."
+    told = (f"{counts[v]} {_PAST[v]}" for v in VERDICTS if counts[v])
+    return f"Of {counts.total()} claims: {', '.join(told)}."
 
 
 def as_text(report: Report) -> str:
@@ -65,15 +72,17 @@ def as_text(report: Report) -> str:
             lines += [f"  and {len(table.rows) - _TOP} more"] * (len(table.rows) > _TOP)
     for part in report.parts:
         if any(verdict.verdict != NOT_RUN for verdict in part.verdicts):
-            lines += ["", part.title, f"  {'Verdict':8} {'Seeds':>5}  Claim, and what was measured"]
+            lines += ["", part.title, f"  {'Verdict':9} {'Seeds':>5}  Claim, and what was measured"]
             for v in part.verdicts:
-                start = f"  {v.verdict:8} {v.seeds or '':>5}  "
+                word, _, caveat = v.verdict.partition(", ")
+                start = f"  {word:9} {v.seeds or '':>5}  "
                 indent = " " * len(start)
                 claim = f"{v.claim} [{v.source}]"
                 lines += textwrap.wrap(claim, width, initial_indent=start, subsequent_indent=indent)
                 indent += "  "
+                measured = f"{caveat.capitalize()}. " * bool(caveat) + v.measured
                 lines += textwrap.wrap(
-                    v.measured, width, initial_indent=indent, subsequent_indent=indent
+                    measured, width, initial_indent=indent, subsequent_indent=indent
                 )
     return "\n".join([*lines, "", tally(report)] if report.verdicts else lines).lstrip("\n")
 

@@ -31,3 +31,6 @@ def publish(
 
         print(f"wandb: {record(report, tracking)}")
     print(f"page: {path.resolve()}")
+    if errors := [v for v in report.verdicts if v.verdict == build.ERROR]:
+        told = "".join(f"\n  {v.source}: {v.measured}" for v in errors)
+        raise ValueError(f"{len(errors)} of the claims could not be judged:{told}")

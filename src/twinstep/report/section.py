@@ -12,6 +12,8 @@ class Finding(NamedTuple):
     holds: Any  # its truth decides; write the test so that NaN fails it
     measured: str
     seeds: int
+    shown: bool = True  # false if the seeds' spread covers the difference that would decide
+    slack: float = 1.0  # for a bound, how many times the measurement it is at the least
 
 
 @dataclass

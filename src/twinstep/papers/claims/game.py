@@ -143,10 +143,9 @@ def causes(runs: Runs) -> Iterator[Plot]:
     plot = Plot(
         "causes",
         "What each of ADAM³'s two changes does",
-        "The running maximum alone is AMSGrad, and optimism alone is Optimistic Adam. On the left, "
-        "ADAM³ lies on AMSGrad, and Optimistic Adam on Adam. On the right, with β₂ = 0.9 unless "
-        "marked, the maximum alone spirals outward and the others circle. That game has no noise, "
-        "hence no bands.",
+        "The running maximum alone is AMSGrad, and optimism alone is Optimistic Adam. Their lines "
+        "are thin and dashed, so that they show on top of another. On the right, β₂ = 0.9 unless "
+        "marked. That game has no noise, hence no bands.",
         ["Figure 1's game", "The bilinear game"],
     )
     for axes, game in zip(plot.axes, (_GAME, _BILINEAR), strict=True):

@@ -96,7 +96,7 @@ def bound_holds(runs: Runs) -> Finding:
     )
     c1, c2 = study.bound.constants
     measured = f"C₁ = {show(c1)} and C₂ = {show(c2)}. The bound is {span(ratios)} times R."
-    return Finding((ratios >= 1).all(), measured, study.seeds)
+    return Finding((ratios >= 1).all(), measured, study.seeds, slack=ratios.min())
 
 
 @SECTION.claim(
@@ -144,10 +144,10 @@ def theorem1(runs: Runs) -> Iterator[Plot | Table]:
     plot = Plot(
         "theorem1",
         "Theorem 1's shape, and the cost of an ε-stationary point",
-        "The grey lines show only the theorem's slopes: its bound lies far above these panels. On "
-        "the right, each point takes the batch size that needs the fewest gradients. This game is "
-        "strongly monotone, so one iterate gets there sooner than the worst case allows.",
-        ["R falls as 1/N", "Its floor falls as 1/m", "Gradients to reach ε"],
+        "The grey lines show only the theorem's slopes, and not its bound. On the right, each "
+        "point takes the batch size that needs the fewest gradients. This game is strongly "
+        "monotone, which is easier than the theorem's worst case.",
+        ["R against the steps", "Its floor against the batch size", "Gradients to reach ε"],
     )
     falls, floors, costs = plot.axes
     guide = {"color": BLACK, "alpha": 0.45, "ls": ":"}

@@ -1,0 +1,23 @@
+# @package _global_
+# The recipe for good pictures soon. model=gan is the paper's.
+defaults:
+  - gan
+  - _self_
+
+model:
+  name: fast_gan
+  generator:
+    _target_: twinstep.gan.dcgan.fast_generator
+  critic:
+    _target_: twinstep.gan.dcgan.fast_critic
+  width: 32
+  loss: non_saturating
+  ema_decay: 0.998
+
+tuned:
+  penalty: { non_saturating: 0.3, relativistic: 0.3 }
+  adam: { lr: 7.0e-4, betas: [0.0, 0.99] }
+  adam3: { lr: 7.0e-4, betas: [0.0, 0.99, 0.5], max_decay: 0.995 }
+
+eval:
+  iterate: average

@@ -1,0 +1,5 @@
+_target_: twinstep.gan.schedule.Trapezoid
+steps: ${steps}
+warm_up: 100 # steps
+fall: 0.4 # the share of the steps over which the rate falls
+final: 0.2 # the share of the rate that is left
