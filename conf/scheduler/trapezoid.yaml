@@ -1,4 +1,4 @@
-_target_: twinstep.gan.schedule.Trapezoid
+_target_: twinstep.optim.schedules.Trapezoid
 steps: ${steps}
 warm_up: 100 # steps
 fall: 0.4 # the share of the steps over which the rate falls

@@ -13,6 +13,7 @@ _CLASSES = (
 )  # fmt: skip
 _FUNCTIONS = (
     "twinstep.gan.dcgan.generator", "twinstep.gan.dcgan.critic",
+    "twinstep.gan.dcgan.fast_generator", "twinstep.gan.dcgan.fast_critic",
     "twinstep.optim.lookahead.looking_ahead",
 )  # fmt: skip
 

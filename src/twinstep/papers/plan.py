@@ -13,11 +13,14 @@ PRESETS = (
     "gain_map", "figure1", "causes", "usual_adam", "theorem1", "outliers", "bilinear", "envelope",
     "noise_size", "jumps", "drift", "acceleration", "gain_limits", "nlms_steps",
 )  # fmt: skip
-_CIFAR_RUNS = {
+_BEST_RATE = "optimizer.lr='${tuned.best_lr.${optimizer.name}}'"
+_CIFAR_ARMS = {
     "adam3": ["optimizer=adam3"],
-    "oadagrad-tuned": ["optimizer=oadagrad", "optimizer.lr=1e-2"],
     "oadagrad": ["optimizer=oadagrad"],
+    "adam3-best": ["optimizer=adam3", _BEST_RATE],
+    "oadagrad-best": ["optimizer=oadagrad", _BEST_RATE],
 }
+_FOR_THE_SPREAD = ["seed=1,2", "steps=${eval.every}"]
 
 
 def plan(profile: str, root: Path, gan_overrides: Sequence[str] = ()) -> list[Work]:
@@ -25,9 +28,11 @@ def plan(profile: str, root: Path, gan_overrides: Sequence[str] = ()) -> list[Wo
     logging = [override for override in gan_overrides if override.startswith("logger.")]
     works: list[Work] = []
     if cifar := PROFILES[profile]:
-        for name, overrides in _CIFAR_RUNS.items():
-            work = preset(cifar, root, [*overrides, *gan_overrides], name, profile == "paper")
-            works.append(work._replace(scores_real=not works))
+        own_seeds = any(word.startswith(("seed=", "steps=")) for word in gan_overrides)
+        for more in [[]] if own_seeds else [[], _FOR_THE_SPREAD]:
+            for name, arm in _CIFAR_ARMS.items():
+                work = preset(cifar, root, [*arm, *gan_overrides, *more], name, profile == "paper")
+                works.append(work._replace(scores_real=not works))
     for name in GAN_PRESETS:
         # With CIFAR-10 in the profile, sizes and the like are meant for it alone.
         work = preset(name, root, logging if cifar else gan_overrides)

@@ -1,4 +1,4 @@
-"""The fast recipe's learning rates."""
+"""A schedule of learning rates that torch lacks."""
 
 from typing import Any
 
