@@ -20,6 +20,8 @@ METHODS = {
     "nesterov": (optim.Nesterov, dict(lr=0.01, momentum=0.7)),
 }
 
+FOR_GAMES = [name for name, (kind, _) in METHODS.items() if kind.players == 2]
+
 
 def build(name, params, **changes):
     kind, settings = METHODS[name]

@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from commands import QUIET, TINY_GAN, run, summary
-from methods import METHODS, build
+from methods import FOR_GAMES, METHODS, build
 from twinstep import optim
 
 COPIES = "_to_copy", "copy_"
@@ -151,6 +151,29 @@ def steps():
     return found
 
 
+def constrained_steps():
+    """What a step costs with 40 bounded tensors and one on simplices, and its error."""
+    found = {}
+    for name in FOR_GAMES:
+        ends = []
+        for device in "cpu", "pretend":
+            weights = [torch.linspace(-1, 1, 3 + i).to(device) for i in range(41)]
+            groups = [
+                {"params": weights[1:], "bounds": (-0.5, 0.5), "weight_decay": 0.1},
+                {"params": weights[:1], "simplex": True},
+            ]
+            optimizer = optim.Lookahead(build(name, groups), 2)
+            for weight in weights:
+                weight.grad = weight.sin()
+            for _ in range(4):
+                counts.clear()
+                optimizer.step(lambda: 0.0)
+            cost = dict(launches=counts["launches"], waits=counts["waits"])
+            ends.append(torch.cat(weights).cpu())
+        found[name] = cost | dict(error=(ends[0] - ends[1]).abs().max().item())
+    return found
+
+
 def runs(*settings):
     found = []
     for i, setting in enumerate(settings):
@@ -166,5 +189,5 @@ if __name__ == "__main__":
     torch.pretend.get_amp_supported_dtype = lambda: [torch.bfloat16]
     apply_func._BLOCKING_DEVICE_TYPES += ("pretend",)  # as Lightning does for MPS
     with Watching():
-        found = {"steps": steps(), "runs": runs(*sys.argv[1:])}
+        found = {"steps": steps(), "constrained": constrained_steps(), "runs": runs(*sys.argv[1:])}
     Path(f"pretended{os.environ.get('RANK', 0)}.json").write_text(json.dumps(found))

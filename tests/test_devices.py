@@ -61,6 +61,8 @@ def test_on_an_accelerator(tmp_path):
     pretended = pretend(DEFAULT, *OTHERS)
     for name, step in pretended["steps"].items():
         assert 0 < step["launches"] <= 30 and step["error"] < 1e-5, name
+    for name, step in pretended["constrained"].items():
+        assert step["launches"] <= 130 and not step["waits"] and step["error"] < 1e-5, name
     default, *others = pretended["runs"]
     for turn in default["turns"][1:-1]:  # the paper's layers, at any width
         assert turn["launches"] <= 600 and turn["waits"] == 0

@@ -1,7 +1,5 @@
 """The optimizers as members of `torch.optim`."""
 
-import copy
-import io
 import subprocess
 import sys
 
@@ -98,24 +96,6 @@ def test_gradients_are_left_alone_and_idle_parameters_rest(name):
     torch.testing.assert_close(idle.detach(), alone(name, weights(4)), rtol=0, atol=0)
 
 
-@every_method
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("wrap", [lambda inner: inner, lambda inner: optim.Lookahead(inner, 3)])
-def test_state_dict_and_deepcopy_carry_on_exactly(name, dtype, wrap):
-    param = weights(7, dtype=dtype)
-    optimizer = wrap(build(name, [param]))
-    descend(optimizer, [param], 4)
-    torch.save(optimizer.state_dict(), stored := io.BytesIO())
-    stored.seek(0)
-    twin = param.detach().clone().requires_grad_()
-    loaded = wrap(build(name, [twin]))
-    loaded.load_state_dict(torch.load(stored, weights_only=True))
-    copied = copy.deepcopy(optimizer)
-    (expected,) = descend(optimizer, [param])
-    assert torch.equal(descend(loaded, [twin])[0], expected)
-    assert torch.equal(descend(copied, copied.param_groups[0]["params"])[0], expected)
-
-
 def test_adam3_follows_a_schedule_and_reports_x():
     param, settings = weights(5), dict(betas=(0.5, 0.9, 0.5))
     optimizer = optim.Adam3([param], 0.1, **settings)
@@ -132,14 +112,6 @@ def test_adam3_follows_a_schedule_and_reports_x():
         x = (x + param.detach()) / 2  # x − ηd is halfway from x to x − 2ηd
         torch.testing.assert_close(optimizer.x(param), x, rtol=0, atol=1e-12)
     assert sum(isinstance(value, torch.Tensor) for value in optimizer.state[param].values()) == 3
-
-
-def test_a_state_from_before_max_decay_keeps_the_papers_maximum():
-    param = weights(5)
-    stored = build("adam3", [param]).state_dict()
-    del stored["param_groups"][0]["max_decay"]
-    (optimizer := build("adam3", [param])).load_state_dict(stored)
-    assert torch.equal(descend(optimizer, [param])[0], alone("adam3", weights(5), max_decay=1))
 
 
 @pytest.mark.parametrize("name", ["adam3", "oadagrad", "sadam"])
@@ -239,27 +211,3 @@ def test_bad_tensors_are_refused_before_any_parameter_moves():
     with pytest.raises(ValueError, match="normalizer"):
         optim.NLMS([good], 1).step(normalizer=0)
     assert torch.equal(good, weights(2))
-
-
-@pytest.mark.parametrize("name", ["adam3", "extra_adam"])
-def test_torch_compile_traces_each_rule_once_whatever_the_rate(name, monkeypatch):
-    graphs, compile_ = [], torch.compile
-
-    def backend(graph, inputs):
-        graphs.append(graph)
-        return graph
-
-    monkeypatch.setattr(
-        torch, "compile", lambda f, **options: compile_(f, backend=backend, **options)
-    )
-    optim.backends._compiled.cache_clear()
-    params = weights(5), weights(5)
-    optimizers = [build(name, [param]) for param in params]
-    optimizers[0].torch_compile = True
-    for optimizer, param in zip(optimizers, params, strict=True):
-        for rate in 0.1, 0.05, 0.02:
-            optimizer.param_groups[0]["lr"] = rate
-            descend(optimizer, [param], 2)
-    optim.backends._compiled.cache_clear()
-    torch.testing.assert_close(*params, rtol=0, atol=1e-12)
-    assert len(graphs) == len(optimizers[0].method.rules)

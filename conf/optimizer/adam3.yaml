@@ -6,3 +6,4 @@ eps: 1.0e-8
 beta1_decay: 1.0
 initial_max: 0.0
 max_decay: ${oc.select:tuned.adam3.max_decay,1.0}
+weight_decay: 0.0

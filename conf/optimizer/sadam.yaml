@@ -3,3 +3,4 @@ name: sadam
 lr: ${oc.select:tuned.adam.lr,5e-4}
 betas: ${oc.select:tuned.adam.betas,${oc.create:[0.5,0.9]}}
 eps: 1.0e-8
+weight_decay: 0.0

@@ -76,9 +76,12 @@ class SequentialTask(Task):
         hooked = is_overridden("on_before_optimizer_step", self, pl.LightningModule) or any(
             is_overridden("on_before_optimizer_step", callback) for callback in trainer.callbacks
         )
+        for layer in self._optimizer, optimizer:
+            hooked |= bool(layer._optimizer_step_pre_hooks or layer._optimizer_step_post_hooks)
         self.runs_compiled = (
             self.compiled
             and isinstance(optimizer, RuleOptimizer)
+            and optimizer.takes_chunks
             and type(optimizer).step.__module__.startswith("twinstep.")
             and not (hooked or trainer.lr_scheduler_configs or trainer.gradient_clip_val)
         )

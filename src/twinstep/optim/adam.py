@@ -10,8 +10,12 @@ from twinstep import rules
 from twinstep.checks import in_range, whole
 from twinstep.loops.chunk import Chunk
 from twinstep.loops.game import GameChunk
-from twinstep.optim.base import Closure, Group, RuleOptimizer, decay_rates, learning_rate
+from twinstep.optim.base import Closure, Group, RuleOptimizer, State, decay_rates, learning_rate
+from twinstep.optim.constraints import Bounds
+from twinstep.rules.arithmetic import guard
 from twinstep.rules.method import Floats
+
+_TWO_GROUPS = "AlternatingAdam takes two parameter groups: generator, then critic"
 
 
 class _AdamLike(RuleOptimizer):
@@ -24,18 +28,23 @@ class _AdamLike(RuleOptimizer):
         betas: tuple[float, float] = (0.5, 0.9),
         eps: float = 1e-8,
         maximize: bool = False,
+        *,
+        weight_decay: float = 0.0,
+        bounds: Bounds | None = None,
+        simplex: bool = False,
     ) -> None:
-        super().__init__(params, dict(lr=lr, betas=betas, eps=eps, maximize=maximize))
+        defaults = dict(lr=lr, betas=betas, eps=eps, maximize=maximize)
+        super().__init__(
+            params, defaults, weight_decay=weight_decay, bounds=bounds, simplex=simplex
+        )
 
     def settings(self, group: Group) -> Floats:
         return learning_rate(group), *decay_rates(group, 2), in_range("eps", group["eps"], 0)
 
-    def step_size(self, param: Tensor) -> Tensor:
-        state, group = self.state_of(param), self._group_of(param)
-        updates = max(state["step"] * group.get("turns", len(self.method.rules)), 1)
-        second: Tensor = state.get("max_exp_avg_sq", state["exp_avg_sq"])
-        corrected = second / (1 - float(group["betas"][1]) ** updates)
-        return super().step_size(param) / (corrected.sqrt() + float(group["eps"]))
+    def denominator(self, state: State, settings: Floats, updates: int) -> Tensor:
+        _, _, beta2, eps = settings
+        second: Tensor = state["max_exp_avg_sq" if "max_exp_avg_sq" in state else "exp_avg_sq"]
+        return (second / (1 - beta2**updates)).sqrt_().add_(guard(eps))
 
 
 class SimultaneousAdam(_AdamLike):
@@ -83,12 +92,34 @@ class AlternatingAdam(_AdamLike):
         eps: float = 1e-8,
         maximize: bool = False,
         critic_steps: int = 1,
+        *,
+        weight_decay: float = 0.0,
+        bounds: Bounds | None = None,
+        simplex: bool = False,
     ) -> None:
-        super().__init__(params, lr, betas, eps, maximize)
+        super().__init__(
+            params,
+            lr,
+            betas,
+            eps,
+            maximize,
+            weight_decay=weight_decay,
+            bounds=bounds,
+            simplex=simplex,
+        )
         if len(self.param_groups) != 2:
-            raise ValueError("AlternatingAdam takes two parameter groups: generator, then critic")
-        self.param_groups[0]["turns"] = 1
+            raise ValueError(_TWO_GROUPS)
         self.param_groups[1]["turns"] = whole("critic_steps", critic_steps)
+
+    def add_param_group(self, param_group: Group) -> None:
+        if len(self.param_groups) == 2:
+            raise ValueError(_TWO_GROUPS)
+        param_group["turns"] = 1
+        super().add_param_group(param_group)
+
+    def settings(self, group: Group) -> Floats:
+        whole("turns", group.get("turns"))
+        return super().settings(group)
 
     @property
     def gradients_per_step(self) -> int:

@@ -1,18 +1,21 @@
 """ADAM³ as a `torch.optim` optimizer."""
 
-from typing import Any
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from twinstep.checks import in_range
-from twinstep.optim.base import Group, RuleOptimizer, decay_rates, learning_rate
+from twinstep.optim.base import Group, State, decay_rates, learning_rate
+from twinstep.optim.constraints import Bounds
+from twinstep.optim.two_sequences import TwoSequences
 from twinstep.rules import ADAM3
+from twinstep.rules.arithmetic import guard
 from twinstep.rules.method import Floats
 
 
-class Adam3(RuleOptimizer):
+class Adam3(TwoSequences):
     """ADAM³, adaptive momentum for min-max games. With g the gradient at z, step k is
 
         m = β₁ₖ m + (1−β₁ₖ) g      v = β₂ v + (1−β₂) g²      ṽ = β₃ ṽ + (1−β₃) max(ṽ, v)
@@ -40,9 +43,13 @@ class Adam3(RuleOptimizer):
         initial_max: ṽ₀. The paper's experiments start from 0; its Theorem 1 needs more.
         max_decay: Multiplies ṽ at the start of each step, so that a spike in the gradient does not
             shrink the steps for good. The paper's method and its theorem have 1.
+        weight_decay: Adds this times the parameter to the gradient, as `torch.optim.Adam` does.
+        bounds: (low, high), each a number or None. Both sequences stay between them.
+        simplex: In both sequences, each parameter's last dimension stays at least 0 and sums to 1.
     """
 
-    method, players = ADAM3, 2
+    method = ADAM3
+    optional: ClassVar[Group] = TwoSequences.optional | {"max_decay": 1.0}
 
     def __init__(
         self,
@@ -54,6 +61,10 @@ class Adam3(RuleOptimizer):
         maximize: bool = False,
         initial_max: float = 0.0,
         max_decay: float = 1.0,
+        *,
+        weight_decay: float = 0.0,
+        bounds: Bounds | None = None,
+        simplex: bool = False,
     ) -> None:
         defaults = dict(
             lr=lr,
@@ -64,12 +75,9 @@ class Adam3(RuleOptimizer):
             initial_max=initial_max,
             max_decay=max_decay,
         )
-        super().__init__(params, defaults)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        for group in self.defaults, *self.param_groups:
-            group.setdefault("max_decay", 1.0)
+        super().__init__(
+            params, defaults, weight_decay=weight_decay, bounds=bounds, simplex=simplex
+        )
 
     def settings(self, group: Group) -> Floats:
         in_range("initial_max", group["initial_max"], 0)
@@ -81,17 +89,10 @@ class Adam3(RuleOptimizer):
     def initial(self, field: str, param: Tensor, group: Group) -> Tensor:
         return torch.full_like(param, group["initial_max"] if field == "max_exp_avg_sq" else 0.0)
 
-    def step_size(self, param: Tensor) -> Tensor:
-        peak: Tensor = self.state_of(param)["max_exp_avg_sq"]
-        return super().step_size(param) / (peak.sqrt() + float(self._group_of(param)["eps"]))
+    def denominator(self, state: State, settings: Floats, updates: int) -> Tensor:
+        peak: Tensor = state["max_exp_avg_sq"]
+        return peak.sqrt().add_(guard(settings[4]))
 
-    @torch.no_grad()
     def x(self, param: Tensor) -> Tensor:
         """The value of `param` in the paper's other sequence, x."""
-        state = self.state_of(param)
-        # A step at rate 0 moves z to x.
-        settings = (0.0, *self.settings(self._group_of(param))[1:])
-        gains = ADAM3.gains(settings, state["step"] + 1, state["last_lr"])
-        fields = tuple(state[field] for field in ADAM3.state)
-        value: Tensor = ADAM3.rules[0](param, torch.zeros_like(param), fields, gains)[0]
-        return value
+        return self._x(param)

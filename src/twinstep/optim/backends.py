@@ -1,7 +1,7 @@
 """Applying a rule to tensors: one fused pass over CPU memory, a few launches elsewhere."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from itertools import chain
 
@@ -52,19 +52,31 @@ def apply_compiled(
     method: Method, stage: int, tensors: list[Fields], scale: float, gains: Floats
 ) -> None:
     """As `apply`, through `torch.compile`. The gains are a tensor, so new ones compile nothing."""
-    point = tensors[0][0]
-    scalars = torch.tensor((scale, *gains), dtype=point.dtype).to(point.device, non_blocking=True)
-    _compiled(method.rules[stage])(tensors, scalars)
+    values, by_device = torch.tensor((scale, *gains), dtype=tensors[0][0].dtype), defaultdict(list)
+    for fields in tensors:
+        by_device[fields[0].device].append(fields)
+    for device, alike in by_device.items():
+        layout = device, values.dtype, *[fields[0].shape for fields in alike]
+        scalars = values.to(device, non_blocking=device.type == "cuda")
+        _compiled(method.rules[stage], layout)(alike, scalars)
+
+
+@torch.no_grad()
+def decayed(tensors: list[Fields], factor: float) -> list[Fields]:
+    """With `factor` times each point added to a copy of its gradient."""
+    points, grads = [fields[0] for fields in tensors], [fields[1] for fields in tensors]
+    sums = torch._foreach_add(grads, points, alpha=factor)
+    return [(fields[0], grad, *fields[2:]) for fields, grad in zip(tensors, sums, strict=True)]
 
 
 @cache
-def _compiled(rule: Rule) -> Callable[[list[Fields], Tensor], None]:
+def _compiled(rule: Rule, layout: Hashable) -> Callable[[list[Fields], Tensor], None]:
     def step(tensors: list[Fields], scalars: Tensor) -> None:
         scale, *gains = scalars.unbind()
         for fields in tensors:
             _apply_to_tensors(rule, fields, scale, tuple(gains))
 
-    # Dynamo limits the variants of one code object, so each rule gets its own.
+    # Dynamo limits the variants of one code object, so each rule and layout gets its own.
     step.__code__ = step.__code__.replace(co_name=rule.__name__)
     return torch.compile(step, fullgraph=True, dynamic=False)
 

@@ -13,8 +13,10 @@ class GradientDescent(RuleOptimizer):
 
     method, players = rules.SGD, 1
 
-    def __init__(self, params: ParamsT, lr: float, maximize: bool = False) -> None:
-        super().__init__(params, dict(lr=lr, maximize=maximize))
+    def __init__(
+        self, params: ParamsT, lr: float, maximize: bool = False, *, weight_decay: float = 0.0
+    ) -> None:
+        super().__init__(params, dict(lr=lr, maximize=maximize), weight_decay=weight_decay)
 
     def settings(self, group: Group) -> Floats:
         return (learning_rate(group),)
@@ -32,9 +34,16 @@ class Nesterov(RuleOptimizer):
     method, players = rules.NESTEROV, 1
 
     def __init__(
-        self, params: ParamsT, lr: float, momentum: float = 0.9, maximize: bool = False
+        self,
+        params: ParamsT,
+        lr: float,
+        momentum: float = 0.9,
+        maximize: bool = False,
+        *,
+        weight_decay: float = 0.0,
     ) -> None:
-        super().__init__(params, dict(lr=lr, momentum=momentum, maximize=maximize))
+        defaults = dict(lr=lr, momentum=momentum, maximize=maximize)
+        super().__init__(params, defaults, weight_decay=weight_decay)
 
     def settings(self, group: Group) -> Floats:
         return learning_rate(group), in_range("momentum", group["momentum"], 0, 1)

@@ -1,6 +1,6 @@
 """Recursive least squares, the tuner's O(N²) baseline."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch.optim.optimizer import ParamsT
 from twinstep.loops import rls
 from twinstep.loops.chunk import Chunk
 from twinstep.loops.stream import StreamChunk
-from twinstep.optim.base import Closure, Group, RuleOptimizer
+from twinstep.optim.base import Closure, Group, RuleOptimizer, untraced
 from twinstep.rules.method import Floats
 
 
@@ -28,6 +28,7 @@ class RLS(RuleOptimizer):
     """
 
     method, players, needs_regressor = rls.RLS, 1, True
+    optional: ClassVar[Group] = {}
 
     def __init__(self, params: ParamsT, forgetting: float = 0.999, prior: float = 1000.0) -> None:
         super().__init__(params, dict(forgetting=forgetting, prior=prior))
@@ -43,7 +44,8 @@ class RLS(RuleOptimizer):
             return torch.zeros_like(param)
         return torch.diag_embed(torch.full_like(param, group["prior"]))
 
-    def step(  # type: ignore[override]
+    @untraced
+    def step(
         self,
         closure: Closure | None = None,
         *,
@@ -53,6 +55,8 @@ class RLS(RuleOptimizer):
         """Take one step on the `regressor` φ, which has the parameter's shape; or run a chunk."""
         if chunk is not None:
             return self._run(chunk)
+        if closure is None and regressor is None and self._only_makes_state():
+            return None
         (theta,) = self.param_groups[0]["params"]
         if regressor is None or regressor.shape != theta.shape:
             raise ValueError(f"RLS needs step(regressor=phi), of shape {tuple(theta.shape)}")

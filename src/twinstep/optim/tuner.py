@@ -38,6 +38,7 @@ class HighOrderTuner(RuleOptimizer):
         certified: Whether to refuse a γ above `certified_gain_limit(beta, mu)`, also when a
             scheduler sets it.
         maximize: Whether to ascend.
+        weight_decay: Adds this times θ to ∇L, and so to the curvature that N must cover.
     """
 
     method, players = TUNER, 1
@@ -50,9 +51,11 @@ class HighOrderTuner(RuleOptimizer):
         mu: float = 1e-6,
         certified: bool = True,
         maximize: bool = False,
+        *,
+        weight_decay: float = 0.0,
     ) -> None:
         defaults = dict(lr=lr, beta=beta, mu=mu, certified=certified, maximize=maximize)
-        super().__init__(params, defaults)
+        super().__init__(params, defaults, weight_decay=weight_decay)
 
     def settings(self, group: Group) -> Floats:
         lr = learning_rate(group)
