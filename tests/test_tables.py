@@ -8,7 +8,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twinstep.data.tables import Table, TextOptions, table, text
+from twinstep.data.tables import Meaning, Table, TextOptions, spool, table, text
 
 VALUES = np.random.default_rng(0).integers(-9999, 9999, size=(40, 2)) / 100
 ROWS = "".join(f"{t / 10},{u:.2f},{y:.2f}\n" for t, (u, y) in enumerate(VALUES))
@@ -99,7 +99,7 @@ def test_without_a_header_no_row_is_lost(read, separator, title):
         (with_line(30, "2.8,1.5"), "line 30 has 2 fields, and the table has 3"),
         (with_line(30, "2.8,1,5,1.5"), "line 30 has 4 fields"),
         (with_line(30, "2.8,inf,1.5"), "row 28 .* inf in column 'u'"),
-        ("day,u,y\n" + each_line(lambda s: "d" + s, ROWS) + "Total,1,2\n", "line 42 is a total"),
+        (CLEAN + "Total,1,2\n", "line 42 has 'Total' in column 'time'"),
         (CLEAN + CLEAN, "line 42 has 'time'"),
         ("u,y\n" + "1.5%,2\n" * 9, "line 2 has '1.5%'"),
         ("u;y\n" + "1,5;2,5\n" * 9 + "1.234;2\n", "line 11 .* decimal comma"),
@@ -159,7 +159,9 @@ def test_time_text_and_sparse_columns_are_inputs_only_if_named(read):
 def test_floats_come_back_exactly(tmp_path_factory, numbers, separator):
     path = tmp_path_factory.mktemp("floats") / "log.txt"
     path.write_text(f"u{separator}y\n" + "".join(f"{x!r}{separator}{-x!r}\n" for x in numbers))
-    assert values(Table(path, "y", ["u"])).tolist() == [[x, -x] for x in numbers]
+    assert values(Table(path, "y", ["u"], meaning=Meaning(missing=[]))).tolist() == [
+        [x, -x] for x in numbers
+    ]
 
 
 WRITERS = {
@@ -200,9 +202,9 @@ def test_arrays_that_are_no_tables(tmp_path, array, message):
         Table(tmp_path / "a.npy", "1")
 
 
-@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_VALUES"])
-def test_the_size_limits(read, limit, monkeypatch):
-    monkeypatch.setattr(table, limit, 50)
+@pytest.mark.parametrize(("module", "limit"), [(table, "MOST_BYTES"), (spool, "MOST_VALUES")])
+def test_the_size_limits(read, module, limit, monkeypatch):
+    monkeypatch.setattr(module, limit, 50)
     with pytest.raises(ValueError, match="limit"):
         read(CLEAN)
 

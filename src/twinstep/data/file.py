@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from twinstep.checks import whole
 from twinstep.data.source import Source
-from twinstep.data.tables import Table, TextOptions
+from twinstep.data.tables import Meaning, Reach, Table, TextOptions
 from twinstep.loops.chunk import Array
 from twinstep.streams.lags import Lags, Rows
 
@@ -24,6 +24,10 @@ class FileStream(Source):
         nb: Values of each input, from `delay` rows back. By default, one.
         delay: By default 1 if both orders are given, as in an ARX model, and otherwise 0.
         header: Whether the text has one. By default that is found out, as is `decimal`.
+        time: The columns that tell when each row was taken, if they are not found out. Lags follow
+            them. With False, the rows are taken as they come.
+        missing: Numbers that stand for a missing value. With False, none is suspected of that.
+        sheet: Of a workbook; by default the one that has the target.
     """
 
     def __init__(
@@ -37,6 +41,9 @@ class FileStream(Source):
         header: bool | None = None,
         decimal: Literal["point", "comma"] | None = None,
         encoding: str = "utf-8-sig",
+        time: str | list[str] | bool | None = None,
+        missing: float | list[float] | bool | None = None,
+        sheet: str | None = None,
     ) -> None:
         super().__init__()
         if path is None or target is None:
@@ -45,8 +52,12 @@ class FileStream(Source):
         nb = 1 if nb is None else whole("nb", nb, least=0)
         whole("na", na, least=0), whole("delay", delay, least=0)  # before a long read
         inputs = [] if not nb else [inputs] if isinstance(inputs, str) else inputs
-        options = TextOptions(header, decimal and {"point": ".", "comma": ","}[decimal], encoding)
-        self.table = Table(Path(path).expanduser(), target, inputs, options, needs_input=not na)
+        mark = decimal and {"point": ".", "comma": ","}[decimal]
+        has_inputs = inputs != []
+        reach = Reach(max(na, (delay + nb - 1) * has_inputs), delay * has_inputs)
+        meaning = Meaning(not na, reach, _as_list(time), _as_list(missing))
+        options = TextOptions(header, mark, encoding, sheet)
+        self.table = Table(Path(path).expanduser(), target, inputs, options, meaning)
         if len(self.table.names) == 1 and not na:
             raise ValueError(
                 f"there is nothing to predict {target!r} from"
@@ -78,3 +89,10 @@ class FileStream(Source):
         series = self.table.rows(start - self.lags.depth, stop)
         for rows, x in self.lags.blocks(series):
             yield rows, x, series[rows + self.lags.depth, -1:]
+
+
+def _as_list(setting: Any) -> list[Any] | None:
+    """None stands for finding them out, and False for none."""
+    if setting is None or isinstance(setting, bool):
+        return [] if setting is False else None
+    return list(setting) if isinstance(setting, list | tuple) else [setting]

@@ -1,19 +1,19 @@
-"""Finding the separator, the header and the decimal mark in the first lines of a text table."""
+"""Finding the separator and the header in the first lines of a text table."""
 
 import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
 
+from twinstep.data.tables.cells import MISSING
 from twinstep.data.tables.source import by_position, same_name
 
 WHITESPACE = " "
-MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "-", "?")
-COMMENT = re.compile(r"\s*[#%](\s|#|$)")
 
+_COMMENT = re.compile(r"\s*[#%](\s|#|$)")
+_PROSE = re.compile(_COMMENT.pattern + r'(?!.*(?:[,;|]|\t)\s*"?[-+−]?\d)')  # so not a row
 _SEPARATORS = (";", "\t", "|", ",", WHITESPACE)
 _NUMBER = re.compile(r"[-+−]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
-_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 # Such as 1 234, 5 V, 7%, (3) and 3-.
 _QUANTITY = re.compile(r"[-+−(]?[$€£]?\s?\d[\d.,'\s]*([^\d\s:/-][^\d:-]{0,7})?-?")
 
@@ -25,6 +25,7 @@ class TextOptions:
     header: bool | None = None
     decimal: str | None = None
     encoding: str = "utf-8-sig"
+    sheet: str | None = None
 
 
 @dataclass
@@ -32,10 +33,18 @@ class Layout:
     separator: str
     names: list[str]
     fields: int  # in most lines; trailing separators make it more than the names
+    least: int  # fields in a row: an instrument leaves out the empty ones at the end
     start: int  # lines before the data
-    decimal: str
-    unusable: dict[int, str]
+    numeric: list[int]
+    sample: list[list[str]]  # each column's first cells
     hint: str
+    indexed: bool  # the header leaves the first column without a name, as pandas and R do
+    labelled: bool = False  # the first column is text, which may start like a comment
+
+    def is_comment(self, line: str) -> bool:
+        if not (marked := bool(_COMMENT.match(line))) or not self.labelled:
+            return marked
+        return not _is_row(split(line, self.separator), self.fields, self.numeric)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -48,7 +57,7 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def find_layout(lines: list[str], target: str, options: TextOptions) -> Layout:
-    filled = [line for line in lines if line.strip(" \t\n,;|") and not COMMENT.match(line)]
+    filled = [line for line in lines if line.strip(" \t\n,;|") and not _PROSE.match(line)]
     if not filled:
         raise ValueError("it has no rows")
     late = filled[len(filled) // 2 :]  # past any title
@@ -66,21 +75,22 @@ def find_layout(lines: list[str], target: str, options: TextOptions) -> Layout:
         raise ValueError("it has no column of numbers")
 
     rows = [split(re.sub(r"^\s*[#%]+\s", "", line), separator) for line in lines]
-    width = max(len(_trimmed(row)) for row in body)
-    header, start, hint = _find_header(lines, rows, numeric, width, target, options.header)
+    for i, line in enumerate(lines):
+        if len(rows[i]) < fields:  # a mark that is the whole first cell stays
+            rows[i] = max(rows[i], split(line, separator), key=lambda row: len(row) == fields)
+    width = max(len(_trimmed(row)) for row in body[-len(late) :])
+    full = [j for j in numeric if 2 * len(known[j]) > len(body)] or numeric
+    header, start, hint = _find_header(lines, rows, full, width, target, options.header)
     names = by_position(width if header is None else max(width, len(_trimmed(rows[header]))))
     if header is not None:
         names = [name or position for name, position in zip(rows[header], names, strict=False)]
 
-    data = [rows[i] for i in range(start, len(rows)) if not COMMENT.match(lines[i])]
-    unusable = {
-        j: "text" if any(j < len(row) and not _is_missing(row[j]) for row in data) else "empty"
-        for j in range(len(names))
-        if j not in numeric
-    }
-    cells = [row[j] for row in data for j in numeric if j < len(row) and _is_number(row[j])]
-    decimal = options.decimal or _find_decimal(cells, separator)
-    return Layout(separator, names, max(fields, len(names)), start, decimal, unusable, hint)
+    data = [split(line, separator) for line in lines[start:] if not _PROSE.match(line)]
+    sample = [[row[j] for row in data if j < len(row)] for j in range(len(names))]
+    # Between spaces, a name of two words looks like two names.
+    least = len(names) if separator == WHITESPACE else min(len(names), max(width, fields - 1))
+    indexed = header is not None and not rows[header][0]
+    return Layout(separator, names, fields, least, start, numeric, sample, hint, indexed)
 
 
 def _find_header(
@@ -98,14 +108,20 @@ def _find_header(
 
     def is_data(i: int) -> bool:
         values = [cell for cell in cells(i) if not _is_missing(cell)]
-        whole = len(rows[i]) >= width and not COMMENT.match(lines[i])
+        whole = len(rows[i]) >= width and not _COMMENT.match(lines[i])
         return whole and bool(values) and all(map(_is_value, values))
+
+    def names_target(i: int) -> bool:
+        return len(rows[i]) >= width and any(same_name(cell, target) for cell in rows[i])
 
     first = next((i for i in range(len(rows)) if is_data(i)), len(rows))
     wide = [i for i in range(first) if len(rows[i]) >= width and any(rows[i][width > 1 :])]
-    named = [i for i in wide if any(same_name(cell, target) for cell in rows[i])]
+    named = [i for i in reversed(wide) if names_target(i)]
+    # An instrument's settings may look like rows, but they end before the header.
+    later = (i for i in range(first + 2, len(rows)) if not any(map(_is_value, cells(i - 1))))
+    named += [i for i in later if names_target(i) and not any(map(_is_value, cells(i)))]
     # A comment is a title, if the target is given by its position.
-    likely = [i for i in wide if not (target.isdigit() and COMMENT.match(lines[i]))]
+    likely = [i for i in wide if not (target.isdigit() and _COMMENT.match(lines[i]))]
     header = next(iter(named + likely), None) if has_header is not False else None
     if header is None and has_header:
         header = first
@@ -120,7 +136,7 @@ def _find_header(
         raise ValueError("it has no header")
 
     if header is None:  # all above the data is titles, unless it looks like a damaged row
-        titles = [i for i in range(first) if any(rows[i]) and not COMMENT.match(lines[i])]
+        titles = [i for i in range(first) if any(rows[i]) and not _COMMENT.match(lines[i])]
         damaged = [i for i in titles if all(_is_number(c) or _is_missing(c) for c in rows[i])]
         damaged += [i for i in wide if i in titles and any(map(_is_number, cells(i)))]
         hint = ""
@@ -132,21 +148,13 @@ def _find_header(
         return None, min([first, *damaged]), hint
     for i in range(header + 1, len(rows)):  # units may stand below the header; any number ends them
         dated_gap = all(map(_is_missing, cells(i))) and re.search(r"\d", lines[i])
-        if (dated_gap or any(map(_is_value, cells(i)))) and not COMMENT.match(lines[i]):
+        if (dated_gap or any(map(_is_value, cells(i)))) and not _PROSE.match(lines[i]):
             return header, i, f"Line {header + 1} was taken as the header."
     raise ValueError("it has no rows")
 
 
-def _find_decimal(cells: list[str], separator: str) -> str:
-    commas, points = [cell for cell in cells if "," in cell], sum("." in cell for cell in cells)
-    if len(commas) <= points:
-        return "," if separator == ";" and not points else "."
-    if separator != ";" and all(map(_GROUPED.fullmatch, commas)):
-        raise ValueError(
-            f"the comma in {commas[0]} may be a decimal mark or may group thousands. "
-            "Set data.decimal=comma, or save the file without group marks."
-        )
-    return ","
+def _is_row(cells: list[str], fields: int, numeric: list[int]) -> bool:
+    return len(cells) == fields and any(_is_value(cells[j]) for j in numeric)
 
 
 def _fitness(lines: list[str], separator: str) -> float:
@@ -156,7 +164,9 @@ def _fitness(lines: list[str], separator: str) -> float:
     shares = [
         sum(map(_is_number, known)) / len(known)
         for row in rows
-        if len(row) == fields > 1 and (known := [cell for cell in row if not _is_missing(cell)])
+        if len(row) == fields > 1
+        and (separator, row[0]) != (WHITESPACE, "#")
+        and (known := [cell for cell in row if not _is_missing(cell)])
     ]
     return sum(shares)
 
