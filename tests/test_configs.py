@@ -45,6 +45,7 @@ def shrunk(option):
     extra = {
         "images": "data.path=. data.root=.cache data.size=32",
         "dataset": "data.dataset._target_=conditional_gan.Digits",
+        "own_game": "data._target_=matrix_game.MatrixGame",
         "file": "data.path=log.csv data.target=y",
     }.get(config["data"]["name"], "")
     if config["model"]["name"] == "gan":

@@ -130,7 +130,11 @@ def factory(section: str, values: Any, given: Collection[str] = ()) -> partial[A
 
     Plain values go around Hydra, which would take a user's text for an interpolation.
     """
-    plain = arguments(section, values, target(section, values), given)
+    kind = target(section, values)
+    # A class may list settings that configs hold for its relatives, with their usual values.
+    spare, named = getattr(kind, "spare_settings", {}).items(), signatures.parameters(kind)
+    values = {key: v for key, v in values.items() if key in named or (key, v) not in spare}
+    plain = arguments(section, values, kind, given)
     objects = {key: value for key, value in values.items() if key not in plain}
     if "${" in str(objects):  # resolving it again could make a `_target_` that nothing has checked
         raise ValueError(f"the objects that {section} names cannot take the text ${{")

@@ -31,7 +31,7 @@ class Task(Reporting):
         scheduler: Makes a torch scheduler from the optimizer. It steps after every step.
     """
 
-    objective: ClassVar[str]  # the result that a sweep tunes by default
+    objective: str  # the result that a sweep tunes by default
     players: ClassVar[int | None] = None  # 2 in a game, 1 in a regression
     trains_on: ClassVar[Any] = None  # a class of data; by default, that of the argument `data`
     cpu_only = False
