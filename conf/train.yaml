@@ -1,11 +1,11 @@
 # Data pick their model, and the model its optimizer. A tuner picks data=regression.
 defaults:
   - _self_
+  - scheduler: null
   - model: game
   - data: game
   - optimizer: default/${model}
   - trainer: default
-  - scheduler: null
   - callbacks: null
   - loggers: null
   - experiment: null

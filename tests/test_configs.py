@@ -40,7 +40,7 @@ def shrunk(option):
     """Overrides that make `option` quick, and that give it the inputs it needs."""
     name = option.partition("=")[2]
     if option.startswith("model="):
-        option += f" data={'digits' if name == 'gan' else name}"
+        option += f" data={'digits' if name.endswith('gan') else name}"
     config = yaml.safe_load(train(option, "--cfg job").out)
     extra = {
         "images": "data.path=. data.root=.cache data.size=32",
@@ -48,7 +48,7 @@ def shrunk(option):
         "own_game": "data._target_=matrix_game.MatrixGame",
         "file": "data.path=log.csv data.target=y",
     }.get(config["data"]["name"], "")
-    if config["model"]["name"] == "gan":
+    if config["model"]["name"].endswith("gan"):
         extra += " model.width=2 data.batch_size=4 eval.samples=0 objective=null"
     return f"{option} {extra} steps={200 if name == 'file' else 2}"
 

@@ -35,7 +35,7 @@ OTHERS = [
     "+trainer.gradient_clip_val=1 +trainer.accumulate_grad_batches=2",
     "data=ring steps=3 optimizer.eps=1",
 ]
-DEFAULT = "data=images data.path=. data.root=.cache data.size=32 model.width=2 steps=5"
+DEFAULT = "data=images model=gan data.path=. data.root=.cache data.size=32 model.width=2 steps=5"
 
 
 def pretend(*settings, launcher=""):

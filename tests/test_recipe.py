@@ -50,7 +50,7 @@ def test_augmentation_agrees_with_a_loop_over_the_images(shape):
 
 
 def test_the_augmented_recipe_resumes_exactly_and_its_fast_paths_follow_the_plain_one(tmp_path):
-    common = f"{TINY_GAN} model=fast_gan model.augment=true scheduler=trapezoid scheduler.steps=6"
+    common = f"{TINY_GAN} model=fast_gan scheduler.steps=6"
     common += " scheduler.warm_up=2 trainer.precision=64-true"
     whole, cut = (
         run(tmp_path / "whole", common, "steps=6"),

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /model: gan
+  - override /model: fast_gan
 
 steps: 20000
 
@@ -9,7 +9,7 @@ data:
   name: images
   path: ??? # a folder of images
   size: 64 # a multiple of 8, from 32 to 128
-  batch_size: 64
+  batch_size: ${oc.select:tuned.batch_size,64}
   root: null # for the decoded images and for downloads; by default the user's cache folder
 
 model:

@@ -3,7 +3,6 @@
 defaults:
   - override /data: cifar10
   - override /model: fast_gan
-  - override /scheduler: trapezoid
 
 steps: 18000
 

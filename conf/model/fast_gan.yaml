@@ -3,6 +3,7 @@
 defaults:
   - gan
   - _self_
+  - override /scheduler: trapezoid
 
 model:
   name: fast_gan
@@ -13,8 +14,10 @@ model:
   width: 32
   loss: non_saturating
   ema_decay: 0.998
+  augment: null # by default, if there are fewer than 5,000 images
 
 tuned:
+  batch_size: 16
   penalty: { non_saturating: 0.3, relativistic: 0.3 }
   adam: { lr: 7.0e-4, betas: [0.0, 0.99] }
   adam3: { lr: 7.0e-4, betas: [0.0, 0.99, 0.5], max_decay: 0.995 }

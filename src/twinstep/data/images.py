@@ -57,7 +57,8 @@ class Images(Samples):
     @property
     def facts(self) -> dict[str, Any]:
         channels, height, width = self.shape
-        return {"channels": channels, "size": height if height == width else (height, width)}
+        size = height if height == width else (height, width)
+        return {"channels": channels, "size": size, "images": len(self)}
 
     def indices(self, start: int, stop: int) -> Indices:
         """The images at places `start` to `stop` of the endless order of training."""

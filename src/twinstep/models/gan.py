@@ -23,6 +23,7 @@ from twinstep.storage.checkpoints import Checkpoint
 
 Network = nn.Module | Callable[..., nn.Module]
 
+_FEW_IMAGES = 5000
 # Layers that never wait for the GPU, which a CUDA graph does not allow.
 _REPLAYABLE = (
     nn.Sequential, nn.Identity, nn.Flatten, nn.Unflatten, nn.Linear, nn.Conv2d, nn.ConvTranspose2d,
@@ -42,7 +43,8 @@ class GAN(Adversarial):
         critic: Likewise, and gives n scores as (n,) or (n, 1).
         classes: Both networks also get labels, from 0 to this less 1. Fakes get the real batch's.
         width: Of the built-in networks, the channels of the layers next to the image.
-        augment: Show the critic augmented images, as a small set needs.
+        images: How many there are to train on, if that is known.
+        augment: Show the critic augmented images. None does so if `images` are few.
         compiled: Evaluate networks that are laid out as the built-in ones the fast way.
         graph: Trace the gradients; on CUDA, compile them and replay them as a CUDA graph. By
             default CUDA replays the networks that are known to allow it.
@@ -67,7 +69,8 @@ class GAN(Adversarial):
         channels: int = 3,
         size: int | tuple[int, int] = 32,
         width: int = 256,
-        augment: bool = False,
+        images: int | None = None,
+        augment: bool | None = False,
         compiled: bool = True,
         graph: bool | None = None,
         **options: Any,
@@ -77,7 +80,8 @@ class GAN(Adversarial):
         networks = {"generator": generator, "critic": critic}
         super().__init__(lambda: _made(networks, facts), optimizer, latent, loss, **options)
         self.classes, self.compiled, self.graph, self._facts = count, compiled, graph, facts
-        self.augment, self._traces = augment, False
+        self.augment = (images or _FEW_IMAGES) < _FEW_IMAGES if augment is None else augment
+        self._traces = False
         self._named_loss = None if callable(loss) else self.loss
         self.centred: bool | None = None  # whether the batches' floats are in [−1, 1] already
         counts = None if count is None else torch.zeros(count, dtype=torch.int64)

@@ -16,7 +16,9 @@ from twinstep.optim.lookahead import looking_ahead
 from twinstep.training.trainers import runs_on_cpu
 
 _KINDS = {1: "regression", 2: "games and GANs"}  # by the number of players
-_CONTEXT = ("data", "optimizer", "scheduler", "critic_lr", "seed", "steps", "channels", "size")
+_CONTEXT = (
+    "data", "optimizer", "scheduler", "critic_lr", "seed", "steps", "channels", "size", "images",
+)  # fmt: skip
 
 
 def _without(section: Settings, *keys: str) -> Settings:
