@@ -1,15 +1,19 @@
 """Users' own images in, and samples out."""
 
+import os
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from commands import QUIET, TINY_GAN, call, checkpoint, run, train
+from commands import QUIET, ROOT, TINY_GAN, call, checkpoint, run, train
 from twinstep.cli import sample
-from twinstep.data.image_folder import ImageFolder, read_image
+from twinstep.data.image_files import read_image
+from twinstep.data.image_folder import ImageFolder
 from twinstep.gan.sampler import latents
 from twinstep.sampling import load_generator
 
@@ -86,6 +90,78 @@ def test_unreadable_images_are_named(folder, tmp_path):
     assert not list(tmp_path.glob("images/*.rgb*"))
 
 
+def colour_png(path, values):
+    """Pillow writes no colour with 16 bits."""
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    head = struct.pack(">2I5B", *values.shape[1::-1], 16, 2, 0, 0, 0)
+    chunks = b"IHDR" + head, b"IDAT" + zlib.compress(rows), b"IEND"
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_the_whole_set_is_scaled_by_the_depth_that_it_uses(bits, tmp_path):
+    bright = np.rint(GREY * (0.9 * (2**bits - 1) / 255)).astype(np.uint16)
+    Image.fromarray(bright).save(tmp_path / "a.png")
+    Image.fromarray(bright // 8).save(tmp_path / "b.tif", compression="tiff_lzw")
+    colour_png(tmp_path / "c.png", np.dstack([bright, bright // 2, bright // 8]))
+    PICTURE.save(tmp_path / "d.png")
+    (tmp_path / "e.ppm").write_bytes(b"P6 32 32 65535\n" + bright.repeat(3).astype(">u2").tobytes())
+    shares = np.array([[0.9] * 3, [0.9 / 8] * 3, [0.9, 0.9 / 2, 0.9 / 8], [1] * 3, [0.9] * 3])
+    found = ImageFolder(0, tmp_path, 32, root=tmp_path)
+    np.testing.assert_allclose(found.pixels, shares[:, None, None] * GREY[..., None], atol=1.5)
+
+
+def test_images_that_are_left_out_are_counted_and_named(folder, tmp_path, capsys):
+    PICTURE.save(folder / "scan.tga")
+    PICTURE.save(folder / "download", "png")
+    PICTURE.save(folder / "stack.tif", save_all=True, append_images=[PICTURE])
+    (folder / "IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    for _ in "decoding", "from the cache":
+        ImageFolder(0, folder, 32, root=tmp_path)
+        assert capsys.readouterr().err.splitlines() == [
+            "note: 3 of the images left out, of an unread kind: IMG_1.HEIC, download, scan.tga",
+            "note: 1 of the images left out, hidden: .thumbnails/small.png",
+            "note: all frames but the first left out of 1 files: stack.tif",
+        ]
+    for k in range(20):
+        (folder / f"DSC{k}.NEF").touch()
+    with pytest.raises(ValueError, match=r"13 images that can be read, and 23 (.|\n)*'\*\.nef'"):
+        ImageFolder(0, folder, 32, root=tmp_path)
+    for k in range(20):
+        PICTURE.save(folder / f"DSC{k}.jpg")
+    assert len(ImageFolder(0, folder, 32, root=tmp_path)) == 33
+
+
+def repaint(path):
+    """Other pixels, under the same name, size and time."""
+    before = path.stat()
+    path.write_bytes(path.read_bytes()[:-300] + bytes(300))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_a_cache_is_whole_and_current_and_alone(folder, tmp_path):
+    first = np.array(ImageFolder(0, folder, 32, root=tmp_path).pixels)
+    for suffix in "rgb", "json":
+        (stored,) = tmp_path.glob(f"images/*.{suffix}")
+        stored.write_bytes(stored.read_bytes()[:-9])
+        assert np.array_equal(ImageFolder(0, folder, 32, root=tmp_path).pixels, first)
+    (
+        ImageFolder(0, folder, 40, root=tmp_path),
+        ImageFolder(0, folder / "sub" / "deeper", 32, root=tmp_path),
+    )
+    assert len(list(tmp_path.glob("images/*.rgb"))) == 3
+    repaint(folder / "sub" / "wide.bmp")
+    assert not np.array_equal(ImageFolder(0, folder, 32, root=tmp_path).pixels, first)
+    assert len(list(tmp_path.glob("images/*.rgb"))) == 2
+
+
+def test_a_run_on_images_from_the_first_release_resumes(tmp_path):
+    shutil.copytree(ROOT / "tests" / "stored" / "format1-images", tmp_path, dirs_exist_ok=True)
+    assert train("resume=run steps=2 data.path=in data.root=cache").code == 0
+    assert checkpoint(tmp_path / "run")["iteration"] == 2
+
+
 @pytest.mark.parametrize("size", [48, 128])
 def test_training_resuming_and_sampling(size, folder, tmp_path):
     setting = f"data=images data.root={tmp_path} data.size={size} model.width=1 data.batch_size=2"
@@ -93,6 +169,8 @@ def test_training_resuming_and_sampling(size, folder, tmp_path):
     moved = shutil.copytree(folder, tmp_path / "moved", symlinks=True, ignore=lambda *_: ["loop"])
     assert train(QUIET, f"resume={stored} steps=2 data.path={moved}").code == 0
     assert load_generator(stored).images(0, 3).shape == (3, 3, size, size)
+    repaint(moved / "sub" / "wide.bmp")
+    assert "other contents" in train(f"resume={stored} steps=3").err
     (moved / "grey.png").unlink()
     assert "not those of the run" in train(f"resume={stored} steps=3").err
 

@@ -8,6 +8,7 @@ from twinstep.checks import one_of
 from twinstep.cli.options import add_out
 from twinstep.papers import contest
 from twinstep.training.errors import reported
+from twinstep.training.quoting import for_hydra
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with reported():
         tasks = [one_of("--tasks", task, contest.TASKS) for task in options.tasks]
-        contest.run(tasks, options.out, options.overrides, not options.no_timing)
+        contest.run(tasks, options.out, for_hydra(options.overrides), not options.no_timing)
 
 
 if __name__ == "__main__":

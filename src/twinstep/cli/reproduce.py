@@ -8,6 +8,7 @@ from twinstep.cli.options import add_out
 from twinstep.papers.plan import PROFILES
 from twinstep.papers.reproduction import reproduce
 from twinstep.training.errors import reported
+from twinstep.training.quoting import for_hydra
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -33,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_intermixed_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with reported():
-        reproduce(options.profile, options.out, options.overrides)
+        reproduce(options.profile, options.out, for_hydra(options.overrides))
 
 
 if __name__ == "__main__":

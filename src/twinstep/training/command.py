@@ -19,6 +19,7 @@ from twinstep.training import resume
 from twinstep.training.errors import FAILED, REFUSED, Told, hydra_raising, reported
 from twinstep.training.folder import RunFolder
 from twinstep.training.launch import launch
+from twinstep.training.quoting import for_hydra
 
 _INSTALLED = Path(__file__).parents[1] / "conf"
 CONF = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[3] / "conf"
@@ -48,7 +49,7 @@ def run(arguments: Sequence[str], job: Callable[[DictConfig], Any] = _job) -> No
     before = sys.argv
     try:
         with _explaining(), hydra_raising():
-            sys.argv = [before[0], *_with_stored_choices(list(arguments))]
+            sys.argv = [before[0], *_with_stored_choices(for_hydra(arguments))]
             hydra.main(str(CONF), "train", version_base="1.3")(job)()
     finally:
         sys.argv = before
@@ -56,7 +57,7 @@ def run(arguments: Sequence[str], job: Callable[[DictConfig], Any] = _job) -> No
 
 def compose(overrides: Sequence[str]) -> DictConfig:
     with _explaining(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose("train", list(overrides))
+        return hydra.compose("train", for_hydra(overrides))
 
 
 @contextmanager
@@ -74,7 +75,7 @@ def _with_stored_choices(arguments: list[str]) -> list[str]:
         return arguments
     place = given["resume"]
     (override,) = OverridesParser.create().parse_overrides([arguments[place]])
-    folder = RunFolder(str(override.value()))
+    folder = RunFolder(str(override.value()).replace(r"\${", "${"))
     if not folder.config.is_file():
         return arguments
     added = [
