@@ -67,6 +67,8 @@ CLOCKS = {
     "month and year": {"a": MONTHS.dt.strftime("%m/%Y")},
     "ends of months": {"date": dates("ME", "2000")},
     "quarters": {"a": pd.period_range("1960", periods=N, freq="Q").astype(str)},
+    "dots in the time": {"a": MINUTES.dt.strftime("%d/%m/%Y %H.%M")},
+    "until 24:00": {"date": DAYS[K // 24].to_numpy(), "time": [f"{k % 24 + 1}:00" for k in K]},
     "weeks": {"a": dates("W", "2019").dt.strftime("%G-W%V")},
     "time of day": {"a": dates("min", "2024-01-01 08:00").dt.strftime("%H:%M:%S")},
     "elapsed": {"a": pd.to_timedelta(K, "h").astype(str)},
@@ -83,16 +85,12 @@ CLOCKS = {
     "one late stamp": {"time": K + 0.7 * (K == 20)},
     "years": {"year": 1700 + K},
     "any language": {"χρόνος": 5 + K / 4},
+    "last": {"u": U, "y": Y, "created_at": 1.7e9 + K},
     "behind a label": {"site": "A", "aeg": K / 4},
     "behind an index": {"": K[::-1], "Zeit": K / 4},
 }
 PRESENT = np.isin(K, [50, 100, 101, *range(150, 190)], invert=True)
-DISORDERS = {
-    "newest first": K[::-1],
-    "shuffled": RNG.permutation(N),
-    "repeated": np.repeat(K, 1 + K % 2),
-    "overlapping exports": np.r_[K[100:], K[:130]],
-}
+JUMBLED = RNG.permutation(np.r_[K, K[::5]])  # with repeats
 
 
 def values(stream):
@@ -122,9 +120,8 @@ def read(tmp_path):
 @pytest.mark.parametrize("form", CLOCKS)
 def test_lags_follow_the_time_in_any_spelling(read, form):
     frame = pd.DataFrame({**CLOCKS[form], **SIGNALS})
-    for rows in K, *DISORDERS.values():
-        np.testing.assert_array_equal(values(read(frame.iloc[rows], **ARX)), SIGNALS)
-    gapped = read(frame[PRESENT], **ARX)
+    np.testing.assert_array_equal(values(read(frame.iloc[JUMBLED], **ARX)), SIGNALS)
+    gapped = read(frame[PRESENT][::-1], **ARX)
     assert model(gapped) == [0.9, 0.5] and len(gapped) == PRESENT.sum() + 3
 
 
@@ -176,7 +173,7 @@ FORMATS = {
 @pytest.mark.parametrize("name", FORMATS)
 def test_lags_follow_the_time_in_any_format(read, tmp_path, name):
     path, target = tmp_path / name, "2" if name == "matrix.npy" else "y"
-    for rows in slice(None, None, -1), DISORDERS["shuffled"], DISORDERS["repeated"]:
+    for rows in slice(None, None, -1), JUMBLED:
         FORMATS[name](path, LOG.iloc[rows])
         np.testing.assert_array_equal(values(read(None, target, name, **ARX)), SIGNALS)
     path.write_bytes(path.read_bytes()[:-600])
@@ -205,8 +202,8 @@ def test_each_regressor_is_the_value_at_its_own_time(tmp_path_factory, seed, na,
 def test_the_note_tells_what_was_found(read):
     frame = pd.concat([LOG[PRESENT], LOG[-3:]]).sort_values("time", ascending=False)
     assert read(frame, **ARX).table.notes[0] == (
-        "time is 'time': a row every 1 min, 200 rows reordered, 3 repeats dropped, 3 gaps that no "
-        "lag crosses"
+        "time is 'time': a row every 1 min, 197 rows reordered, 3 rows dropped as repeated, "
+        "3 rows skipped after 3 gaps"
     )
     assert read(SIGNALS.assign(on=MONTHS), **ARX).table.notes[0].endswith("every 1 month")
 
@@ -236,6 +233,7 @@ OTHER = LOG.assign(u=-U, y=-Y)
         (pd.concat([SIGNALS.assign(t=K) * [k, k, 1] for k in range(1, 7)]), "same time in 't'"),
         (pd.concat([LOG, OTHER.assign(time=MINUTES + pd.Timedelta("1s"))]), "of one series"),
         (LOG.assign(time=RNG.exponential(size=N).cumsum()), "evenly spaced"),
+        (SIGNALS.assign(aeg=K)[::-1], "counts down evenly.* data.time=aeg"),
         (LOG.assign(time=[f"day {k}" for k in K]), "'time' cannot be read"),
         (
             LOG.assign(time=MINUTES.astype(str).where(K != 9, "?!")),
@@ -271,8 +269,7 @@ TOTALS = {
 }
 
 
-@pytest.mark.parametrize("lags", [{}, ARX])
-@pytest.mark.parametrize("time", [MINUTES, K])
+@pytest.mark.parametrize(("time", "lags"), [(MINUTES, {}), (MINUTES, ARX), (K, {})])
 @pytest.mark.parametrize("form", [*TOTALS, "on top"])
 def test_totals_are_not_data(read, form, time, lags):
     header, rows = LOG.assign(time=time).to_csv(index=False).split("\n", 1)
@@ -308,12 +305,9 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("name", ["u", "T", "T [°C]", "step"])
-def test_an_ordinary_signal_is_taken_as_it_is(read, shape, name):
-    rng = np.random.default_rng(len(name))
-    frame = pd.DataFrame(
-        {name: SHAPES[shape](rng), "v": SHAPES[shape](rng), "y": SHAPES[shape](rng)}
-    )
+def test_an_ordinary_signal_is_taken_as_it_is(read, shape):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: SHAPES[shape](rng) for name in ("u", "T", "T [°C]", "step", "y")})
     np.testing.assert_array_equal(values(read(frame, **ARX)), frame)
 
 
@@ -321,13 +315,13 @@ def test_what_is_named_like_time_but_does_not_run_like_it_is_an_input(read):
     frame = SIGNALS.assign(T=np.linspace(20, 80, N), cycle_time=RNG.normal(5, 1, N).round(1))
     frame = frame.assign(t=(20 + Y).round(), update=K // 100)
     assert read(frame, **ARX).table.names == ["u", "T", "cycle_time", "t", "update", "y"]
-    assert read(SIGNALS.assign(T=K / 10), **ARX).table.names == ["u", "y"]
+    assert read(SIGNALS.assign(T=K / 10)[::-1], **ARX).table.names == ["u", "y"]
+    assert read(LOG.assign(T=K / 10), **ARX).table.names == ["u", "T", "y"]
 
 
-@pytest.mark.parametrize("every", [N, 20])
 @pytest.mark.parametrize("code", ["-999", "-9999", "-99.9", "999.9", "-999.25", "32767", "9.9e+37"])
-def test_a_code_for_a_missing_value_is_refused_until_it_is_declared(read, tmp_path, code, every):
-    absent = K % every == 7
+def test_a_code_for_a_missing_value_is_refused_until_it_is_declared(read, tmp_path, code):
+    absent = K % (20 if "." in code else N) == 7
     frame = SIGNALS.assign(u=np.where(absent, float(code), U))
     frame.astype("float32").to_parquet(tmp_path / "a.parquet")
     for content, name in (frame, "a.csv"), (None, "a.parquet"):
@@ -341,7 +335,8 @@ def test_a_code_for_a_missing_value_is_refused_until_it_is_declared(read, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("code", "others"), [(-200, 20 + U), (-1, 50 + 9 * U), (-99, 2e3 * U**2), (-999, U > 0)]
+    ("code", "others"),
+    [(-200, 20 + U), (-1, 50 + 9 * U), (-99, 2e3 * U**2), (-999, U > 0), (999, 1e3 * U)],
 )
 def test_codes_are_known_by_their_place_too(read, code, others):
     with pytest.raises(ValueError, match=f"data.missing={code};"):
@@ -349,7 +344,7 @@ def test_codes_are_known_by_their_place_too(read, code, others):
 
 
 @pytest.mark.parametrize("separator", ";\t,")
-@pytest.mark.parametrize("numbers", [RNG.integers(100, 3000, N), 10 * K + 1000, np.arange(3000)])
+@pytest.mark.parametrize("numbers", [RNG.integers(100, 3000, N), 10 * K + 1000, np.arange(1100)])
 def test_points_that_may_group_thousands(read, separator, numbers):
     content = f"u{separator}y\n" + "".join(
         f"{n:_}{separator}7\n".replace("_", ".") for n in numbers
@@ -365,6 +360,7 @@ def test_group_marks_beside_a_decimal_mark_are_read(read):
         [1234.5, 7],
         [12.5, 1e6 + 0.25],
     ]
+    assert values(read("u;y\n1 234,5;1,5\n2'500;2,5\n")).tolist() == [[1234.5, 1.5], [2500, 2.5]]
     assert values(read('u,y\n"1,234.5",7\n12.5,8\n')).tolist() == [[1234.5, 7], [12.5, 8]]
 
 

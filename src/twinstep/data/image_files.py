@@ -182,4 +182,5 @@ def _deep_values(file: Path) -> NDArray[Any]:
             mode = mode[:-1] + ("L" if big else "B")
             args = (mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode
             image.tile[place] = tile._replace(args=args)
-        return np.asarray(256 * values.astype(np.uint16) + ImageOps.exif_transpose(image))
+        low = np.asarray(ImageOps.exif_transpose(image))
+    return np.asarray(256 * values.astype(np.uint16) + low)

@@ -114,7 +114,7 @@ def from_vectors(names: list[str], samples: list[Any], vectors: Vectors, rows: i
         if isinstance(sample, np.ndarray) and (sample.ndim > 1 or sample.dtype.kind in "cV"):
             kinds[j] = "complex" if sample.dtype.kind == "c" else "arrays"
         elif _is_text(sample := _as_arrow(sample[:1000])):
-            kinds[j], readers[j] = find_reader(sample.cast(pa.string()))
+            kinds[j], readers[j] = find_reader(names[j], sample.cast(pa.string()))
         elif pa.types.is_temporal(sample.type):
             kinds[j] = HOURS if pa.types.is_time(sample.type) else DATES
         elif not (pa.types.is_primitive(sample.type) or pa.types.is_decimal(sample.type)):

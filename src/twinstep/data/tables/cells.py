@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from twinstep.data.tables.clocks import says_time
 from twinstep.data.tables.source import FLAGS, MOST_FAULTS, ODD_DATES
 from twinstep.data.tables.stamps import MONTHS, Stamps
 from twinstep.loops.chunk import Array
@@ -26,6 +27,7 @@ _FALSE = (
     "epätosi fałsz nie nepravda hamis yanlış ложь нет 假 偽 否"
 )
 _GROUPS = r"[-+−]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
+_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"  # which can only group thousands
 _OTHER = {".": ",", ",": "."}
 _NAMES = {".": "point", ",": "comma"}
 
@@ -54,7 +56,7 @@ _WORDS = (
 )
 
 
-def find_reader(sample: pa.Array) -> tuple[str, Words | Stamps | None]:
+def find_reader(name: str, sample: pa.Array) -> tuple[str, Words | Stamps | None]:
     """What a column of text holds, and what turns that into numbers."""
     known = sample.filter(~_is_missing(sample))
     if not len(known):
@@ -62,7 +64,9 @@ def find_reader(sample: pa.Array) -> tuple[str, Words | Stamps | None]:
     words = next((words for words in _WORDS if np.isnan(words(known)).mean() < 0.1), None)
     if reader := words or Stamps.of(known):
         return reader.kind, reader
-    return ODD_DATES if _matches(known, r"\d:\d\d|^\D*(19|20)\d\d\D").all() else "text", None
+    look = r"\d" if says_time(name) else r"\d:\d\d|(^|\D)(18|19|20)\d\d(\D|$)"
+    dated = _matches(known, look).mean() > 0.9 and len(known.unique()) > 2
+    return ODD_DATES if dated else "text", None
 
 
 def note_faults(
@@ -108,8 +112,9 @@ def to_floats(cells: pa.Array, decimal: str, declared: bool) -> Array:
         return _cast(cells, decimal)
     other = _OTHER[decimal]
     decimals = rf"([{decimal}]\d+){'?' * declared}"
-    grouped = pc.match_substring_regex(cells, f"^{_GROUPS.format(other)}{decimals}$")
-    cells = pc.if_else(grouped, pc.replace_substring(cells, other, ""), cells)
+    for marks, rest in (other, decimals), (_SPACES, rf"([{decimal}]\d+)?"):
+        grouped = pc.match_substring_regex(cells, f"^{_GROUPS.format(marks)}{rest}$")
+        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, f"[{marks}]", ""), cells)
     number = rf"(?i)^[-+]?((\d+[{decimal}]?\d*|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
     return _cast(pc.if_else(pc.match_substring_regex(cells, number), cells, None), decimal)
 

@@ -20,20 +20,27 @@ _TIME = (
 _UNIT = r"([\W_]+(in )?([mµμun]?s|secs?|seconds|min|h|d|days|utc|local)\W*|\s*[(\[].*)?"
 _NAMED = re.compile(rf"(({_TIME}|stempel|uhr)[\W_]?)+{_UNIT}")
 _TIMELIKE = re.compile(
-    rf".*(time|stamp|zeit|(?<![^\W_])({_TIME})(?![^\W_])|时间|時間).*|"
-    rf"(x_value|epoch|elapsed|millis|micros|ms|secs?|seconds)([\W_].*)?|(t|ts|dt){_UNIT}"
+    rf".*(time|stamp|zeit|时间|時間|(?<![^\W_])({_TIME}|unix|utc|epoch|m?jd)(?![^\W_])).*|\w+_at|"
+    rf"(x_value|elapsed|millis|micros|ms|secs?|se[ck]\w?nd[eos]?[ns]?)([\W_].*)?|(t|ts){_UNIT}"
 )
-_COUNTER = re.compile(r"(t|k|n|i|steps?|samples?|frame|scan|sequence)([\W_].*)?")
+_COUNTER = re.compile(
+    r"(t|k|n|i|steps?|samples?|frame|scan|sequence|minute[ns]|hours|stunden|days|tage)([\W_].*)?"
+)
+# T is a temperature, I a current and N a speed.
+_QUANTITY = re.compile(r"^[TINK](?![A-Za-z])|°|℃|^(?i:temp(?![so](?![a-z])))")
 _INDEX = re.compile(r"index|idx|id|row|no\.?|nr\.?|#|level_0|unnamed.*|__index_level_\d+__")
 _FIELDS = {  # the calendar's, by the letters of `_PACKED`
-    "Y": "year|yr|jahr|année|annee|año|anno|ano|jaar|år|rok|год|年",
+    "Y": "year|yr|yyyy|jahr|année|annee|año|anno|ano|jaar|år|rok|год|年",
     "m": "month|monat|mois|mes|mês|mese|maand|месяц|月",
     "d": "day|tag|jour|día|dia|giorno|dag|день|日",
     "H": "hour|stunde|uur|час",
     "M": "minute|minuto",
     "S": "second|sekunde|seconde|segundo",
 }
-_SUBFIELDS = {"q": "quarter|qtr|quartal", "w": "week|woche|kw", "d": "doy|dayofyear", "H": "hr"}
+_SUBFIELDS = {  # which may as well be inputs
+    "q": "quarter|qtr|quartal", "m": "mo|mon|mm", "w": "week|woche|kw", "d": "dy|dd|doy|dayofyear",
+    "H": "hr|hh", "M": "min|mn",
+}  # fmt: skip
 # How a date or a time of day is written as one number.
 _PACKED = (
     "YYYYmmdd", "YYYYmm", "YYYYmmddHH", "YYYYmmddHHMM", "YYYYmmddHHMMSS", "YYYY.mm", "mm.YYYY",
@@ -60,17 +67,15 @@ class Column:
     Args:
         kind: What it holds, if not numbers.
         leads: Whether it stands where time usually does, and the model can do without it.
-        capitals: Whether the whole header is in capitals, so that T need not be a temperature.
+        alone: Whether no other column is plainly time.
     """
 
     def __init__(
-        self, spool: Spool, place: int, name: str, kind: str | None, leads: bool, capitals: bool
+        self, spool: Spool, place: int, name: str, kind: str | None, leads: bool, alone: bool
     ) -> None:
-        self.place, self.kind, self._spool, self._leads = place, kind, spool, leads
-        own = _own_name(name)
-        self._name = own.casefold()
-        # T is a temperature, I a current and N a speed.
-        self._quantity = bool(re.search(r"^[TINK](?![A-Za-z])|°|℃", own)) and not capitals
+        self.place, self.kind, self._spool = place, kind, spool
+        self._leads, self._alone, self._name = leads, alone, _own_name(name).casefold()
+        self._quantity = bool(_QUANTITY.search(_own_name(name)))
         self.field = _field(self._name, _FIELDS)
         self.subfield = _field(self._name, _SUBFIELDS)
         self.named = bool(_NAMED.fullmatch(self._name))
@@ -116,35 +121,48 @@ class Column:
     def _even(self) -> bool:
         """Whether its values, in any order, lie on a grid, with about as many at each point."""
         steps, usual = regular(self._neighbours)
-        counts = np.unique(self._neighbours, return_counts=True)[1]
-        ordered = self._one_way > 0.9
-        if usual.sum() < (2 if ordered else 20) or usual.mean() < (0.45 if ordered else 0.7):
+        counts, ordered = np.unique(self._neighbours, return_counts=True)[1], self._one_way > 0.9
+        if usual.sum() < (2 if ordered else 20) or usual.mean() < (0.45 if ordered else 0.55):
             return False
         early, late = (part.mean() for part in np.array_split(steps[usual], 2))
-        alike = self._spread if ordered else False
-        alike = alike or (len(counts) > 9 and (counts == np.median(counts)).mean() > 0.75)
-        return bool(alike and abs(early / late - 1) < 0.05 + steps[usual].std() / late / 4)
+        if abs(early / late - 1) > 0.05 + steps[usual].std() / late / 4:  # a curve, not a line
+            return False
+        # Random whole numbers lie on a grid too, but with holes or with uneven repeats.
+        full = self._spread if ordered else usual.mean() > 0.9 and counts.mean() < 2
+        return bool(full or (len(counts) > 9 and (counts == np.median(counts)).mean() > 0.75))
 
     @property
     def _counts(self) -> bool:
-        """Whether it counts evenly, and from 0 or 1 if its name might be a quantity's."""
+        """Whether it counts evenly. A quantity may do that too, but seldom from 0 or 1."""
         if not (self._spread and self._even):
             return False
-        return not self._quantity or abs(self._values.min()) <= 3.5 * regular(self._values)[0][0]
+        last = self._spool.rows(len(self._spool) - EDGE, len(self._spool))[:, self.place]
+        start = np.fmin.reduce(last, initial=self._values.min())
+        step = np.median(regular(self._values)[0])
+        return not self._quantity or (self._alone and bool(abs(start) <= 3.5 * step))
 
     @property
     def is_time(self) -> bool:
         """Whether it is no input, unless it is named as one."""
-        if self.field or self._name in ("date", "datetime", "timestamp"):
+        if self.field or re.fullmatch(r"date|datetime|timestamp|unnamed.*|__index.*", self._name):
             return True
         if self._is_index:
-            return self._name.startswith(("unnamed", "__")) or self._one_way == 1 or self._counts
+            values = self._values
+            distinct = len(np.unique(values)) == len(values) and not (values % 1).any()
+            return self._one_way == 1 or distinct or self._counts
         if self._timelike:
-            steady = self.named or (self._spread and not re.match(r"t\b|t_", self._name))
-            return (self._one_way == 1 and (steady or self._rises or self._even)) or self._counts
+            short = re.match(r"t(\b|_)", self._name)  # may be a temperature
+            steady = self._alone and self._rises if short else self.named or self._spread
+            return (self._one_way == 1 and (steady or self._even)) or self._counts
         if _COUNTER.fullmatch(self._name):
             return self._counts
         return self._leads and self._rises and self._counts
+
+    @property
+    def counts_down(self) -> bool:
+        """Whether it would be taken for the time of rows that are newest first, if it led."""
+        falls = self._one_way == 1 and self._values[0] > self._values[-1]
+        return bool(falls and not (self.kind or self._is_index) and self._counts)
 
     @property
     def is_clock(self) -> bool:
@@ -156,7 +174,7 @@ class Column:
         """Whether it may serve if there is no clock. An index tells of gaps, but not of order."""
         if self._is_index or self.place in indexes:
             return self._rises and self._counts
-        return bool(self._leads or _COUNTER.fullmatch(self._name)) and self._counts
+        return bool(self._leads or self.field or _COUNTER.fullmatch(self._name)) and self._counts
 
 
 def may_be_time(name: str) -> bool:
@@ -176,18 +194,19 @@ def find_clock(
     numbers = [column for column in columns if not column.kind]
     clocks = [_typed(column) for column in columns if column.kind in (DATES, HOURS)]
     clocks += [_best(head, _readings(c.place)) for c in numbers if told or c.is_clock]
-    fields = {c.field or c.subfield: c.place for c in reversed(columns) if c.field or c.subfield}
-    dates = {letter: place for letter, place in fields.items() if letter in "Yqmwd"}
-    hours = {letter: place for letter, place in fields.items() if letter in "HMS"}
-    if "Y" in dates:
-        clocks.append(_of_fields(dates))
+    days, parts = list[Clock](), list[Clock]()
+    sure = {c.field: c.place for c in reversed(columns) if c.field}
+    for fields in sure, {c.subfield: c.place for c in reversed(columns) if c.subfield} | sure:
+        dates = {letter: place for letter, place in fields.items() if letter in "Yqmwd"}
+        hours = {letter: place for letter, place in fields.items() if letter in "HMS"}
+        if dates.keys() & {"Y", "d"}:
+            (clocks if "Y" in dates else days).append(_of_fields(dates))
+        parts += [_of_fields(hours)] if "H" in hours else []
 
     # A date may have its time of day in other columns.
-    parts = [clock for clock in clocks if clock.kind == HOURS]
-    parts += [_of_fields(hours)] if "H" in hours else []
+    parts += [clock for clock in clocks if clock.kind == HOURS]
     parts += [part for c in numbers if told or c.named for part in _times_of_day(c.place)]
-    days = [c for c in clocks if c.kind == DATES and not (c.stamps(head) % DAY > 0).any()]
-    days += [_of_fields(dates)] if "d" in dates and "Y" not in dates else []
+    days += [c for c in clocks if c.kind == DATES and not (c.stamps(head) % DAY > 0).any()]
     joined = [day + part for day in days for part in parts if part.columns != day.columns]
     clocks = [*([_best(head, joined)] if joined else []), *clocks]
 

@@ -1,9 +1,11 @@
 """Finding the separator and the header in the first lines of a text table."""
 
 import csv
+import operator
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 
 from twinstep.data.tables.cells import MISSING
 from twinstep.data.tables.source import by_position, same_name
@@ -13,7 +15,9 @@ WHITESPACE = " "
 _COMMENT = re.compile(r"\s*[#%](\s|#|$)")
 _PROSE = re.compile(_COMMENT.pattern + r'(?!.*(?:[,;|]|\t)\s*"?[-+−]?\d)')  # so not a row
 _SEPARATORS = (";", "\t", "|", ",", WHITESPACE)
-_NUMBER = re.compile(r"[-+−]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"(?i)[-+−]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|\d{1,3}([.\s]\d{3})+,\d+|inf|infinity)"
+)
 # Such as 1 234, 5 V, 7%, (3) and 3-.
 _QUANTITY = re.compile(r"[-+−(]?[$€£]?\s?\d[\d.,'\s]*([^\d\s:/-][^\d:-]{0,7})?-?")
 
@@ -38,7 +42,7 @@ class Layout:
     numeric: list[int]
     sample: list[list[str]]  # each column's first cells
     hint: str
-    indexed: bool  # the header leaves the first column without a name, as pandas and R do
+    indexes: int  # first columns that the header leaves without a name, as pandas and R do
     labelled: bool = False  # the first column is text, which may start like a comment
 
     def is_comment(self, line: str) -> bool:
@@ -89,8 +93,8 @@ def find_layout(lines: list[str], target: str, options: TextOptions) -> Layout:
     sample = [[row[j] for row in data if j < len(row)] for j in range(len(names))]
     # Between spaces, a name of two words looks like two names.
     least = len(names) if separator == WHITESPACE else min(len(names), max(width, fields - 1))
-    indexed = header is not None and not rows[header][0]
-    return Layout(separator, names, fields, least, start, numeric, sample, hint, indexed)
+    indexes = 0 if header is None else len(list(takewhile(operator.not_, rows[header])))
+    return Layout(separator, names, fields, least, start, numeric, sample, hint, indexes)
 
 
 def _find_header(
@@ -136,7 +140,7 @@ def _find_header(
         raise ValueError("it has no header")
 
     if header is None:  # all above the data is titles, unless it looks like a damaged row
-        titles = [i for i in range(first) if any(rows[i]) and not _COMMENT.match(lines[i])]
+        titles = [i for i in range(first) if any(rows[i]) and not _PROSE.match(lines[i])]
         damaged = [i for i in titles if all(_is_number(c) or _is_missing(c) for c in rows[i])]
         damaged += [i for i in wide if i in titles and any(map(_is_number, cells(i)))]
         hint = ""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from twinstep.data.tables.binary import from_vectors
+from twinstep.data.tables.clocks import may_be_time
 from twinstep.data.tables.source import BLOCK_VALUES, Source, by_position, matching
 
 _MOST_VALUES = 10**8  # SciPy reads a variable whole
@@ -42,9 +43,10 @@ def open_mat(path: Path, target: str) -> Source:
     if others := [name for name in arrays if name not in kept and lengths[name] > 1]:
         source.hint = f"{', '.join(others)} left out: not {rows:,} samples long"
         source.notes.append(source.hint)
-    # Another struct is most often another experiment, unless the target has its own to itself.
+    # Another struct is most often another experiment, unless the target is alone in its own.
     structs = [name.rpartition(".")[0] for name in names]
-    for own in (structs[j] for j in matching(names, target)[:1] if structs.count(structs[j]) > 1):
+    signals = [struct for name, struct in zip(names, structs, strict=True) if not may_be_time(name)]
+    for own in (structs[j] for j in matching(names, target)[:1] if signals.count(structs[j]) > 1):
         source.aside = {j: "not beside the target" for j, s in enumerate(structs) if s != own}
     return source
 

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -67,11 +68,12 @@ class Reading:
         self, source: Source, target: str, inputs: Sequence[str] | None, meaning: Meaning
     ) -> None:
         self._source, self._meaning, self.notes = source, meaning, list[str]()
+        self._by_default = inputs is None
         self._choose(target, inputs)
         self._copy()
         judged = self._judge()
         clock = self._clock(judged) if meaning.reach.depth and meaning.time != [] else None
-        self._leave_out(judged, clock, by_default=inputs is None)
+        self._leave_out(judged, clock)
         self._drop_totals(clock)
         if meaning.missing != []:
             self._survey.refuse_codes([self.names[j] for j in self.used])
@@ -165,11 +167,9 @@ class Reading:
 
     def _judge(self) -> list[Column]:
         source = self._source
-        capitals = all(name.isupper() for name in source.names) and any(
-            len(name) > 1 or name in "UXY" for name in source.names
-        )
+        timed = any(map(says_time, source.names)) or {DATES, HOURS} & {*source.kinds.values()}
         return [
-            Column(self.spool, j, self.names[j], source.kinds.get(k), k in self._leading, capitals)
+            Column(self.spool, j, self.names[j], source.kinds.get(k), k in self._leading, not timed)
             for j, k in enumerate(self._columns)
             if j != self._goal
         ]
@@ -183,17 +183,24 @@ class Reading:
             self._refuse_faults([column.place for column in judged])
             raise ValueError("data.time must name columns other than the target that tell the time")
         for j, name in enumerate(source.names if not clock else ()):
-            unread = source.kinds.get(j) == "text" or len(source.faults.get(j, ())) >= MOST_FAULTS
-            if source.kinds.get(j) == ODD_DATES or (unread and says_time(name)):
+            faulty = len(source.faults.get(j, ())) >= MOST_FAULTS
+            if source.kinds.get(j) == ODD_DATES or (faulty and says_time(name)):
                 raise ValueError(
                     f"lags need the rows' time, and that in column {name!r} cannot be read. Write "
                     f"it as numbers or as 2024-12-31 23:59; {AS_THEY_COME}."
                 )
+        for column in judged if not clock and self._by_default else ():
+            if column.place not in indexes and column.counts_down:
+                name = self.names[column.place]
+                raise ValueError(
+                    f"column {name!r} counts down evenly, so the rows may be newest first. If it "
+                    f"is their time, set {shlex.quote(f'data.time={name}')}; {AS_THEY_COME}."
+                )
         return clock
 
-    def _leave_out(self, judged: list[Column], clock: Clock | None, by_default: bool) -> None:
+    def _leave_out(self, judged: list[Column], clock: Clock | None) -> None:
         source, unused = self._source, self._unused
-        for column in judged[: self._goal] if by_default else ():
+        for column in judged[: self._goal] if self._by_default else ():
             j, number = column.place, self._columns[column.place]
             if number in source.aside:
                 unused[number] = INDEX
@@ -207,7 +214,7 @@ class Reading:
         self.used = [j for j in range(self._goal + 1) if self._columns[j] not in unused]
         self._as_read = set(self.used) <= set(self._hashed)
         names = [self.names[j] for j in self.used]
-        for name in names if by_default else ():
+        for name in names if self._by_default else ():
             if names.count(name) > 1:
                 raise ValueError(f"{names.count(name)} columns are named {name!r}")
         if unused:

@@ -9,9 +9,13 @@ JITTER = 0.5  # of a period; a step that is further off is nearer to none or to 
 
 
 def period_of(steps: Array) -> float:
-    """The usual one of these positive steps, even if as many are gaps."""
-    short = np.quantile(steps, 0.3, method="lower")
-    return float(np.median(steps[steps < 1.75 * short]))
+    """The middle of the shortest common ones among these positive steps; the rest may be gaps."""
+    steps = np.sort(steps)
+    period, before = float(steps[len(steps) // 10]), 0.0
+    while period > before:
+        count = int(steps.searchsorted(period * (1 + JITTER + 1e-9), "right"))
+        period, before = max(float(steps[count // 2]), period), period
+    return period
 
 
 def regular(stamps: Array) -> tuple[Array, NDArray[np.bool_]]:

@@ -15,9 +15,9 @@ from twinstep.loops.chunk import Array
 
 DAY = 86400
 MONTHS = (  # how their names start, in the languages that use the Latin ones
-    "jan|jän|ene|gen", "feb|f[eé]v", "mar|mär|mrz|maa|mrt", "apr|avr|abr", "may|mai|mag|mei|maj",
-    "jun|juin|giu", "jul|juil|lug", "aug|ao[uû]|ago", "sep|set", "oct|okt|ott|out", "nov",
-    "dec|dez|déc|dic|des",
+    "jan|jän|ene|gen|янв", "feb|f[eé]v|фев", "mar|mär|mrz|maa|mrt|мар", "apr|avr|abr|апр",
+    "may|mai|mag|mei|maj|ма[йя]", "jun|juin|giu|июн", "jul|juil|lug|июл", "aug|ao[uû]|ago|авг",
+    "sep|set|сен", "oct|okt|ott|out|окт", "nov|ноя", "dec|dez|déc|dic|des|дек",
 )  # fmt: skip
 
 _ISO, _WEEK, _SPAN = "ISO8601", "%G-W%V-%u", "timedelta"
@@ -28,19 +28,25 @@ _FORMATS = (
     ["%d.%m.%y", "%y.%m.%d"], ["%d/%m/%y", "%m/%d/%y", "%y/%m/%d"],
     ["%y-%m-%d", "%d-%m-%y", "%m-%d-%y"], ["%Y/%m/%d"], [_ISO], ["%d.%m.%Y"],
     ["%d/%m/%Y", "%m/%d/%Y"], ["%d-%m-%Y", "%m-%d-%Y"], ["%d-%b-%y"], ["%d-%b-%Y"], ["%d %b %y"],
-    ["%b-%y"], ["%b %y"], [_WEEK], [_SPAN], [_ANY_DAY_FIRST, _ANY],
+    ["%b-%y", "%b-%d"], ["%b %y", "%b %d"], ["%d.%m."], [_WEEK], [_SPAN], [_ANY_DAY_FIRST, _ANY],
 )  # fmt: skip
 _TIMES = ("%H:%M:%S", "%H:%M", "", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S %z")
 _FRACTION = r":\d\d(?P<fraction>[.,]\d+)"
 _LETTER = r"[^\d\s.,:/+-]"
-_TIDY = (  # to English, without what says nothing of the time
+_TIDY_WORDS = (  # to English, without what says nothing of the time
     (r"^(\d+)[年년] ?(\d+)[月월] ?(?:(\d+)[日일])?", r"\1-\2-\3"),
     (rf"^{_LETTER}{{2,}}\.?,? (\d+\.? {_LETTER}|\d+[./-]\w+[./-]\d)", r"\1"),  # a weekday
     (r"(?i)^[QT]([1-4])[ /-]?(\d{4})$", r"\2Q\1"),
     (r"^(\d{4})[ -]?K?W ?(\d\d?)$", r"\1-W\2-1"),
     (r"(\d) ?(?:\[.*\]|Uhr|[A-Z]{1,3}[TZ]|UTC|-)$", r"\1"),  # a zone's name
-    (" de ", " "),
     *((rf"(?i)(^|[\d ./-])(?:{name}){_LETTER}*\.?", rf"\1{name[:3]}") for name in MONTHS),
+)
+
+_TIDY_TIMES = (
+    (r"(\d)[ _T](\d\d?)[.h時-](\d\d)[.分-](\d\d)秒?$", r"\1 \2:\3:\4"),
+    (r"([./-]\d+)[ _T](\d\d?)[.h時-](\d\d)分?$", r"\1 \2:\3"),
+    (r"(:\d\d:\d\d):(\d{3,})$", r"\1.\2"),
+    (r", | de ", " "),
 )
 
 
@@ -116,10 +122,10 @@ def _merit(seconds: Array) -> tuple[int, int, float]:
 
 def _tidy(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim(cells, " \t\"'\N{NO-BREAK SPACE}")
-    if pc.any(pc.match_substring_regex(cells, _LETTER)).as_py():
-        for pattern, replacement in _TIDY:
-            cells = pc.replace_substring_regex(cells, pattern, replacement)
-    return pc.replace_substring(cells, ", ", " ")
+    worded = pc.any(pc.match_substring_regex(cells, _LETTER)).as_py()
+    for pattern, replacement in (*(_TIDY_WORDS if worded else ()), *_TIDY_TIMES):
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
 
 
 def _read(cells: pa.Array, form: str, seconds: Seconds) -> Array:
@@ -138,6 +144,8 @@ def _read(cells: pa.Array, form: str, seconds: Seconds) -> Array:
 
     # A spreadsheet may write midnight as the date alone, so a column can need several of them.
     times = [time for time in _TIMES if form or time]
+    if not form and np.ndim(fractions):
+        times[1] = "%M:%S"
     if len(cells) > 1000:
         times.sort(key=lambda time: attempt(cells[:100], time).null_count)
     stamps = attempt(cells, times[0])
@@ -145,6 +153,12 @@ def _read(cells: pa.Array, form: str, seconds: Seconds) -> Array:
         if stamps.null_count:
             cells = pc.if_else(stamps.is_null(), cells, None)
             stamps = pc.coalesce(stamps, attempt(cells, time))
+    if stamps.null_count:  # the end of a day, as meters write it
+        late = pc.if_else(pc.match_substring_regex(cells, r"\b24:00"), cells, None)
+        late = pc.replace_substring_regex(late, r"\b24:00(:00)?$", "00:00")
+        stamps = pc.coalesce(
+            stamps, pc.add(attempt(late, "%H:%M"), pa.scalar(DAY, pa.duration("s")))
+        )
     return seconds(stamps) + fractions
 
 
@@ -169,8 +183,9 @@ def _without_fractions(cells: pa.Array) -> tuple[pa.Array, Array | float]:
 def _by_pandas(cells: pa.Array, form: str) -> pa.Array:
     import pandas as pd
 
-    # Without a year and a month, or minutes, it would take many a label for a date.
-    look = r"\d:\d\d" if form == _SPAN else r"(^|\D)(1[6-9]|2[01])\d\d(\D|$|\d{4}[T _])"
+    # Without a year, or minutes and seconds, it would take many a label for a date.
+    look = r"(^|\D)(1\d|2[01])\d\d(\D|$|\d{4}[T _])"
+    look = r"^-?(\d+ days?,? \+?)?\d+:\d\d:\d\d" if form == _SPAN else look
     fit = pc.and_(pc.match_substring_regex(cells, look), pc.invert(pc.utf8_is_digit(cells)))
     text = pc.replace_substring_regex(pc.if_else(fit, cells, None), r"(:\d\d),", r"\1.").to_pandas()
     with warnings.catch_warnings(action="ignore"):

@@ -43,14 +43,14 @@ class _Reader:
         numbers = [layout.sample[j] for j in layout.numeric]
         self._decimal = decimal or find_decimal(numbers, layout.separator)
         found = {
-            j: find_reader(pa.array(cells, pa.string()))
+            j: find_reader(layout.names[j], pa.array(cells, pa.string()))
             for j, cells in enumerate(layout.sample)
             if j not in layout.numeric
         }
         self._readers = {j: reader for j, (_, reader) in found.items() if reader}
         layout.labelled = found.get(0, [""])[0] == "text"
         kinds = {j: kind for j, (kind, _) in found.items()}
-        aside = {0: INDEX} if layout.indexed and 0 not in kinds else {}
+        aside = {j: INDEX for j in range(layout.indexes) if j not in kinds}
         self.source = Source(layout.names, kinds, self._blocks, hint=layout.hint, aside=aside)
 
     def _blocks(self, columns: Sequence[int]) -> Iterator[Array]:

@@ -42,33 +42,35 @@ class Timeline:
 
     def __init__(self, rows: Spool, clock: Clock, name: str, used: list[int], reach: Reach) -> None:
         self.rows, self._name, self._reach = rows, name, reach
-        self._stamps, self._told = _stamps(rows, clock), dict[str, int]()
-        if not all((steps > 0).all() for steps in self._steps()):
+        self._stamps, self._told = _stamps(rows, clock), list[str]()
+        if not all((np.diff(stamps) > 0).all() for stamps in self._overlapping()):
             self._sort(used)
         stride = len(self.rows) // 2**16 | 1
-        self._period = period_of(
-            np.concatenate([steps[::stride].copy() for steps in self._steps()])
-        )
+        steps = [np.diff(stamps)[::stride].copy() for stamps in self._overlapping()]
+        self._period = period_of(np.concatenate(steps))
         self.added = self._mark_gaps()
-        told = "".join(f", {count:,} {what}" for what, count in self._told.items() if count)
-        self.note = f"time is {name}: a row every {_spell(self._period, bool(clock.kind))}{told}"
+        every = f"a row every {_spell(self._period, bool(clock.kind))}"
+        self.note = f"time is {name}: {', '.join([every, *self._told])}"
 
-    def _steps(self) -> Iterator[Array]:
+    def _overlapping(self) -> Iterator[Array]:
         for start, stop in self._stamps.spans():
-            yield np.diff(self._stamps.rows(max(start - 1, 0), stop)[:, 0])
+            yield self._stamps.rows(max(start - 1, 0), stop)[:, 0]
 
     def _order(self) -> Iterator[NDArray[np.intp]]:
-        rising = not any((~(steps >= 0)).any() for steps in self._steps())
-        if rising or all((steps <= 0).all() for steps in self._steps()):
-            for span in self.rows.spans():
-                yield np.arange(*span) if rising else len(self.rows) - 1 - np.arange(*span)
-        else:
+        known, rises, falls = np.empty(0), False, False
+        for block in self._stamps.blocks():
+            steps = np.diff(known := np.append(known[-1:], block[~np.isnan(block)]))
+            rises, falls = rises or bool((steps > 0).any()), falls or bool((steps < 0).any())
+        if rises and falls:
             order = self._stamps.rows(0, len(self.rows))[:, 0].argsort(kind="stable")
             yield from (order[start:stop] for start, stop in self.rows.spans())
+        else:
+            for span in self.rows.spans():
+                yield len(self.rows) - 1 - np.arange(*span) if falls else np.arange(*span)
 
     def _sort(self, used: list[int]) -> None:
         rows, stamps, last = Spool(self.rows.width), Spool(1), np.empty(0, np.intp)
-        moved = unstamped = repeats = 0
+        moved = unstamped = repeats = furthest = 0
         for places in self._order():
             known = ~np.isnan(self._stamps.take(places)[:, 0])
             unstamped += int((~np.isnan(self.rows.take(places[~known])[:, used])).any(1).sum())
@@ -84,14 +86,18 @@ class Timeline:
                     f"with too few digits. Keep one series in a file; {AS_THEY_COME}."
                 )
             new = np.delete(np.arange(len(places)), [*range(len(last)), *again])
-            rows.append(block[new]), stamps.append(times[new])  # type: ignore[func-returns-value]
-            moved += int((np.diff(places) < 0).sum())
+            rows.append(block[new])
+            stamps.append(times[new])
+            reached = np.maximum.accumulate(np.append(furthest, places[new]))
+            moved, furthest = moved + int((places[new] < reached[1:]).sum()), reached[-1]
             repeats, last = repeats + len(again), places[-1:]
-        self._told = {
-            "rows reordered": moved + (moved == len(self.rows) - 1),
-            "repeats dropped": repeats,
-            "rows without a time dropped": unstamped,
+        moved += moved == len(rows) - 1  # all of them, if they were newest first
+        counts = {
+            "reordered": moved,
+            "dropped as repeated": repeats,
+            "dropped for lack of a time": unstamped,
         }
+        self._told += [f"{_some(count, 'row')} {what}" for what, count in counts.items() if count]
         self.rows, self._stamps = rows, stamps
 
     def _gaps(self, start: int, stop: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -107,13 +113,14 @@ class Timeline:
         return at[broken], np.where(exact, np.minimum(absent, most), most).astype(np.intp)
 
     def _mark_gaps(self) -> int:
-        gaps = added = longest = last = 0
+        depth, gaps, added, longest, skipped, last = self._reach.depth, 0, 0, 0, 0, 0
         for start, stop in self.rows.spans():
             at, counts = self._gaps(start, stop)
-            gaps, added = gaps + len(at), added + int(counts.sum())
-            ends = np.append(start + at, stop)
-            longest = max(longest, int(np.diff(ends, prepend=last).max()))
-            last = int(ends[-2]) if len(at) else last
+            ends = np.r_[last, start + at, [stop] * (stop == len(self.rows))].astype(np.intp)
+            lengths = np.diff(ends)  # of the stretches without a gap
+            longest = max(longest, int(lengths.max(initial=0)))
+            skipped += int(np.minimum(lengths[not last :], depth).sum())
+            gaps, added, last = gaps + len(at), added + int(counts.sum()), int(ends[-1])
         if not gaps:
             return 0
         # Short stretches throughout are most often several series that take turns.
@@ -135,10 +142,8 @@ class Timeline:
             spaced.append(
                 np.insert(self.rows.rows(*span), np.repeat(*self._gaps(*span)), np.nan, 0)
             )
-        self.rows, self._told["gaps that no lag crosses"] = (
-            spaced,
-            gaps,
-        )
+        self.rows, most = spaced, "at most " * (self._reach.delay > 1)
+        self._told.append(f"{most}{_some(skipped, 'row')} skipped after {_some(gaps, 'gap')}")
         return added
 
 
@@ -156,6 +161,10 @@ def _stamps(rows: Spool, clock: Clock) -> Spool:
             times[known] += way * DAY * passed
         stamps.append(times[:, None])
     return stamps
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _spell(period: float, in_seconds: bool) -> str:

@@ -1,16 +1,17 @@
 """Numbers that are no measurements: rows of totals, and codes for a missing value."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twinstep.data.tables.spool import EDGE, Spool
 from twinstep.loops.chunk import Array
 
 _NEAR = 0.05  # a total may be of numbers that had more digits than the file shows
 _CODE = re.compile(
-    r"-?(9+\.9+|99+8?|999\.25|6999|7777+|888+|1e\+[1-9]\d|[\d.]+e\+[3-9]\d|"
+    r"-?(9+\.9+|99+8?|999\.25|6999|777+|888+|327\.6[78]|1e\+[1-9]\d|[\d.]+e\+[3-9]\d|"
     r"127|128|255|3276[678]|6553[45]|214748364[78]|4294967295)|-[19]"
 )
 
@@ -53,13 +54,14 @@ class Survey:
             self._add(number, number + 1)
         while 1 < stop < len(self._spool) and np.isnan(self._row(stop - 1)).all():
             stop -= 1
-        if not np.isnan(top).all() and self._sums_up(top, sample, top * np.nan, 0 in labelled):
+        if not np.isnan(top).all() and self._sums_up(top, sample, None, 0 in labelled):
             return 1, stop
         self._add(0, self._first)
         return 0, stop
 
     @np.errstate(all="ignore")
-    def _sums_up(self, row: Array, sample: Array, top: Array, labelled: bool) -> bool:
+    def _sums_up(self, row: Array, sample: Array, top: Array | None, labelled: bool) -> bool:
+        at_end, top = top is not None, row * np.nan if top is None else top
         if len(sample) < 4 or np.isnan(row).all():
             return False
         total, count = self._sum + np.nan_to_num(top), self.count + ~np.isnan(top)
@@ -70,7 +72,9 @@ class Survey:
             from_sum = np.abs(rows - total) / np.maximum(np.abs(total), spread)
             return np.asarray(np.fmin(from_sum, np.abs(rows - total / count) / spread))
 
-        if (beyond & (np.abs(row / total - 1) < _NEAR)).any():
+        # A signal that halves at each step starts with the sum of the rest: the top needs more.
+        matched = beyond & (np.abs(row / total - 1) < _NEAR)
+        if matched.any() and (at_end or not (distance(row) > _NEAR).any()):
             return True
         if (beyond & (np.abs(2 * row / total - 1) < 1e-4)).any():
             raise ValueError("its last rows have a total of subtotals. Remove the rows of both.")
@@ -83,27 +87,44 @@ class Survey:
         return labelled or bool(alone and near.max() < 1e-6)
 
     def refuse_codes(self, names: Sequence[str]) -> None:
-        """An extreme far from all other values is a code, if it looks or repeats like one."""
+        """A value far from all others is a code, if it looks or repeats like one."""
         head = self._spool.head()
         for name, j, *extremes in zip(names, self._used, self._low, self._high, strict=True):
-            for value in extremes:
-                rest = head[(head[:, j] != value) & ~np.isnan(head[:, j]), j]
-                low, high = rest.min(initial=np.inf), rest.max(initial=-np.inf)
-                if low < high and not _is_code(value, 3, low, high, 100):
-                    continue  # the first rows can only overstate how far off it is
-                count, low, high, seen = 0, np.inf, -np.inf, np.empty(0)
-                for block in self._spool.blocks():
-                    count += int((block[:, j] == value).sum())
-                    rest = block[(block[:, j] != value) & ~np.isnan(block[:, j]), j]
-                    low, high = rest.min(initial=low), rest.max(initial=high)
-                    seen = np.union1d(seen, rest) if len(seen) < 100 else seen
-                if _is_code(value, count, low, high, len(seen)):
-                    raise ValueError(
-                        f"column {name!r} has {_spell(value)} in {count:,} rows, and its other "
-                        f"values lie from {low:.4g} to {high:.4g}. If that stands for a missing "
-                        f"value, set data.missing={_spell(value)}; if it is a reading, "
-                        "data.missing=false."
-                    )
+            values, counts = np.unique(head[~np.isnan(head[:, j]), j], return_counts=True)
+            found = (self._evidence(j, value, values) for value in extremes)
+            for value, evidence in *filter(None, found), *_standing_out(values, counts):
+                raise ValueError(
+                    f"column {name!r} has {_spell(value)} {evidence}. If that stands for a missing "
+                    f"value, add it to data.missing, as in data.missing={_spell(value)}; if it is "
+                    "a reading, set data.missing=false."
+                )
+
+    def _evidence(self, column: int, value: float, first: Array) -> tuple[float, str] | None:
+        """`first` are the distinct values of the first rows, which can only overstate the case."""
+        close = first[np.abs(first - value) < 0.015 * abs(value)]
+        kin = len(close) < 4 and all(_CODE.fullmatch(_spell(other)) for other in close)
+        codes = [value, *(close if kin else ())]  # such as -999 and -998
+        rest = np.setdiff1d(first, codes, assume_unique=True)
+        if len(rest) > 1 and not _is_code(value, 3, rest[0], rest[-1], 100):
+            return None
+        count, low, high, seen = 0, np.inf, -np.inf, np.empty(0)
+        for block in self._spool.blocks():
+            values = block[:, column]
+            count += int((values == value).sum())
+            rest = values[~np.isin(values, codes) & ~np.isnan(values)]
+            low, high = rest.min(initial=low), rest.max(initial=high)
+            seen = np.union1d(seen, rest) if len(seen) < 100 else seen
+        told = f"in {count:,} of its rows, and its other values lie from {low:.4g} to {high:.4g}"
+        return (value, told) if _is_code(value, count, low, high, len(seen)) else None
+
+
+def _standing_out(values: Array, counts: NDArray[np.intp]) -> Iterator[tuple[float, str]]:
+    """A run of nines amid the other values, which is far commoner than any of them but 0."""
+    counts = counts * (values != 0)
+    if len(values) > 20 and counts.max() >= 4 * np.sort(counts)[-2]:
+        value = values[counts.argmax()]
+        if re.fullmatch(r"(-9?|9)99+(\.9+|\.25)?", _spell(value)):
+            yield value, "far more often than any other value"
 
 
 def _is_code(value: float, count: int, low: float, high: float, levels: int) -> bool:
