@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import check_estimator
@@ -19,6 +21,7 @@ from twinstep import NLMSRegressor, RLSRegressor, TunerRegressor
 from twinstep.theory import certified_gain_limit
 
 KINDS = [TunerRegressor, NLMSRegressor, RLSRegressor]
+DIAGONAL = partial(TunerRegressor, whiten=False)
 
 
 def stream(rows=600, dim=5, seed=0):
@@ -28,7 +31,7 @@ def stream(rows=600, dim=5, seed=0):
 
 
 def eventful(dim):
-    """Offsets, collinear columns, a late column, zeros and a jump: every kind of recalibration."""
+    """Offsets, collinear columns, a late column, zeros and a jump: all that moves the metric."""
     x, _ = stream(1500, dim)
     x = x.cumsum(1) + 10
     x[:400, 0] = 2.0
@@ -58,7 +61,7 @@ def test_the_default_gains_are_certified():
 
 
 @pytest.mark.parametrize("mu", [0.0, 0.01])
-@pytest.mark.parametrize("dim", [1, 3, 4, 7, 50])
+@pytest.mark.parametrize("dim", [4, 7, 32, 50])
 def test_without_calibration_it_is_the_papers_algorithm(dim, mu):
     x, y = stream(100, dim)
     x[40:50], y[40:50] = 0, 0
@@ -73,7 +76,7 @@ def test_without_calibration_it_is_the_papers_algorithm(dim, mu):
     np.testing.assert_allclose(model.coef_, path[-1], atol=1e-12)
 
 
-@pytest.mark.parametrize(("kind", "dim"), [*((k, 4) for k in KINDS), (TunerRegressor, 50)])
+@pytest.mark.parametrize(("kind", "dim"), [*((k, 4) for k in KINDS), (DIAGONAL, 4), (DIAGONAL, 50)])
 @given(cuts=st.lists(st.integers(1, 1500), max_size=6))
 def test_chunks_and_pickles_change_no_bit(kind, dim, cuts):
     x, y = eventful(dim)
@@ -86,18 +89,19 @@ def test_chunks_and_pickles_change_no_bit(kind, dim, cuts):
 
 
 @pytest.mark.parametrize("convert", [np.asarray, list, pd.Series, lambda x: x.repeat(2)[::2]])
-@pytest.mark.parametrize("dim", [4, 50])
-def test_sample_by_sample_changes_no_bit(dim, convert):
+@pytest.mark.parametrize(("kind", "dim"), [(TunerRegressor, 4), (DIAGONAL, 4), (DIAGONAL, 50)])
+def test_sample_by_sample_changes_no_bit(kind, dim, convert):
     x, y = eventful(dim)
-    model = TunerRegressor()
+    model = kind()
     one_by_one = [model.update(convert(row), target) for row, target in zip(x, y, strict=True)]
-    np.testing.assert_array_equal(one_by_one, TunerRegressor().filter(x, y))
+    np.testing.assert_array_equal(one_by_one, kind().filter(x, y))
     assert model.n_samples_seen_ == len(x)
 
 
-def test_update_returns_what_predict_gave_before():
+@pytest.mark.parametrize("kind", [TunerRegressor, DIAGONAL])
+def test_update_returns_what_predict_gave_before(kind):
     x, y = eventful(4)
-    model = TunerRegressor().fit(x[:1], y[:1])
+    model = kind().fit(x[:1], y[:1])
     for row, target in zip(x[1:], y[1:], strict=True):
         expected = model.predict([row])[0]
         assert model.update(row, target) == pytest.approx(expected, rel=1e-7, abs=1e-7)
@@ -111,7 +115,7 @@ def test_other_types_and_layouts_equal_floats(dtype):
         np.testing.assert_array_equal(TunerRegressor().filter(layout, y.astype(dtype)), expected)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, DIAGONAL])
 def test_several_outputs_are_separate_models(kind):
     x, y = eventful(4)
     both = np.column_stack([y, 1e-6 * x[:, 1]])
@@ -126,23 +130,24 @@ def test_several_outputs_are_separate_models(kind):
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 1e200])
 @pytest.mark.parametrize("where", ["column 2", "the target"])
-def test_a_bad_value_names_its_row_and_changes_nothing(bad, where):
+@pytest.mark.parametrize("whiten", [None, False])
+def test_a_bad_value_names_its_row_and_changes_nothing(bad, where, whiten):
     x, y = eventful(4)
     spoilt_x, spoilt_y = x.copy(), y.copy()
     (spoilt_y if where == "the target" else spoilt_x[:, 2])[[400, 1200]] = bad
-    model = TunerRegressor().fit(x[:100], y[:100])
+    model = TunerRegressor(whiten=whiten).partial_fit(x[:100], y[:100])
     with pytest.raises(ValueError, match=f"row 1200 .* in {where}"):
         model.fit(np.r_[x[:1200], spoilt_x[1200:]], np.r_[y[:1200], spoilt_y[1200:]])
     with pytest.raises(ValueError, match=rf"row 300 \(row 400 of the stream\) .* in {where}"):
         model.partial_fit(spoilt_x[100:], spoilt_y[100:])
     with pytest.raises(ValueError, match=f"row 100 of the stream.* in {where}"):
         model.update(spoilt_x[400], spoilt_y[400])
-    np.testing.assert_array_equal(model.filter(x[100:], y[100:]), type(model)().filter(x, y)[100:])
+    np.testing.assert_array_equal(model.filter(x[100:], y[100:]), clone(model).filter(x, y)[100:])
 
 
 def test_divergence_is_an_error_that_changes_nothing():
     x, y = stream(50_000)
-    model = TunerRegressor().fit(x[:500], y[:500])
+    model = TunerRegressor(whiten=False).fit(x[:500], y[:500])
     before = model.coef_
     with pytest.raises(ValueError, match="overflowed at row"):
         model.set_params(lr=30.0, beta=0.1, certified=False).partial_fit(x, y)

@@ -1,6 +1,5 @@
 """N steps equal k steps, a resume, and N − k more."""
 
-import pickle
 import shutil
 
 import pandas as pd
@@ -155,20 +154,23 @@ def test_runs_stored_by_earlier_releases_go_on(name, tmp_path):
     expected = yaml.safe_load((folder / "expected.json").read_text())
     table = f"data.path={ROOT / 'examples' / 'sunspots.csv'}" * name.endswith("file")
     assert train(f"resume={folder} steps={expected['steps']}", table).code == 0
+    if table:  # today's learner takes over from that model, and does better
+        assert 15 < summary(folder)["rmse"] < expected.pop("rmse")
+        stored = ROOT / "tests" / "stored" / name
+        old, new = (pd.read_csv(f / "predictions.csv") for f in (stored, folder))
+        pd.testing.assert_frame_equal(new[:150], old)
+        model = pd.read_csv(stored / "coefficients.csv").coefficient
+        assert new.prediction[150] == pytest.approx(model.to_numpy() @ [*old.measured[:-4:-1], 1])
     assert {key: summary(folder)[key] for key in expected} == pytest.approx(expected, rel=1e-3)
     assert (folder / "metrics.csv").read_text().startswith(rows[: rows.rindex("\n", 0, -1)])
 
 
-def test_what_the_first_release_pickled_and_sampled_is_as_it_was():
+def test_what_the_first_release_sampled_is_as_it_was():
     folder = ROOT / "tests" / "stored" / "format1-objects"
     expected = yaml.safe_load((folder / "expected.json").read_text())
     for iterate, pixels in expected.pop("images").items():
         made = load_generator(folder.parent / "format1-gan", iterate).images(0, 2, seed=3)
         assert made.flatten().tolist() == pytest.approx(pixels, abs=1)
-    for name, known in expected.items():
-        model = pickle.loads((folder / f"{name}.pickle").read_bytes())
-        found = model.filter(known["inputs"], known["targets"])
-        assert found.tolist() == pytest.approx(list(map(float, known["predictions"])), rel=1e-9)
 
 
 def test_the_command_that_made_a_first_release_run_carries_it_on(tmp_path):

@@ -3,6 +3,6 @@ name: file
 compiled: true
 logs_per_decade: 20
 intercept: true
-calibrate: true # centre and scale the columns
-whiten: null # true or false; by default, for up to 32 collinear regressors
+calibrate: true # step in a metric learned from the rows; false is the paper's algorithm
+whiten: null # whether that metric is a matrix; by default, for up to 200 regressors
 baselines: true # also run NLMS and RLS, for the summary

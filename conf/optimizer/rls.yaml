@@ -5,5 +5,5 @@ defaults:
 optimizer:
   _target_: twinstep.optim.RLS
   name: rls
-  forgetting: 0.999
+  forgetting: ${oc.select:tuned.rls.forgetting,0.999}
   prior: 1000.0

@@ -18,12 +18,13 @@ from twinstep.loops.chunk import Array
 from twinstep.loops.rls import RLS
 from twinstep.rules import NLMS
 from twinstep.storage.atomic import replacing
-from twinstep.streams.learner import MOST_MATRIX_COLUMNS, Diverged, Learner
+from twinstep.streams.kinds import make_learner
+from twinstep.streams.learner import MOST_MATRIX_COLUMNS, Diverged, Learner, Shape
 
 _NLMS_STEPS = (0.01, 0.1, 0.5, 1.0)
 _RLS_FORGETTING = (0.99, 0.9999)
-_MOST_RLS_WORK = 2 * 10**10  # rows × regressors²
-_POINTS = 2000  # in a curve
+MOST_MATRIX_WORK = 2 * 10**10  # rows × regressors²
+POINTS = 2000  # in a curve
 _NAMED = 24  # coefficients that a figure or an equation can name
 
 
@@ -31,28 +32,30 @@ class Score:
     """A root mean square, of the errors that are not NaN."""
 
     def __init__(self) -> None:
-        self._sum, self._count = 0.0, 0
+        self._sum, self.count = 0.0, 0
 
     @np.errstate(over="ignore")
     def add(self, errors: Array) -> None:
         known = errors[~np.isnan(errors)]
-        self._sum, self._count = self._sum + float(np.square(known).sum()), self._count + len(known)
+        self._sum, self.count = self._sum + float(np.square(known).sum()), self.count + len(known)
 
     @property
     def rmse(self) -> float:
-        return math.sqrt(self._sum / self._count) if self._count else math.nan
+        return math.sqrt(self._sum / self.count) if self.count else math.nan
 
 
-def compare(
-    data: FileStream, steps: int, make: Callable[..., Learner], learning: bool
-) -> dict[str, Any]:
+def compare(data: FileStream, steps: int, shape: Shape, learning: bool) -> dict[str, Any]:
     """The rivals' errors on the rows that the run is scored on, each at its best setting."""
     dim, rivals = data.lags.dim, dict[tuple[str, float], Learner]()
-    affordable = steps * dim**2 <= _MOST_RLS_WORK and dim <= MOST_MATRIX_COLUMNS
+    affordable = steps * dim**2 <= MOST_MATRIX_WORK and dim <= MOST_MATRIX_COLUMNS
     if learning:
-        rivals |= {("nlms", step): make(NLMS, (step,)) for step in _NLMS_STEPS}
+        cheap = shape if affordable else shape._replace(whiten=False)
+        rivals |= {("nlms", step): make_learner(NLMS, (step,), cheap) for step in _NLMS_STEPS}
     if learning and affordable:
-        rivals |= {("rls", memory): make(RLS, (memory, 1000.0)) for memory in _RLS_FORGETTING}
+        rivals |= {
+            ("rls", memory): make_learner(RLS, (memory, 1000.0), shape)
+            for memory in _RLS_FORGETTING
+        }
     scores, repeating, last = {key: Score() for key in rivals}, Score(), np.nan
     for start, stop in data.spans(0, steps):
         known = np.append(last, data.targets(start, stop))
@@ -86,17 +89,17 @@ def write(
     data: FileStream,
     steps: int,
     predictions: Callable[[int, int], Array],
-    model: Learner,
+    model: Array,
 ) -> None:
-    coefficients = model.coefficients()[0]
+    coefficients = model[:-1]
     text = io.StringIO()
     rows = zip(map(_as_text, data.names), coefficients.tolist(), strict=True)
-    intercept = "(intercept)", model.intercepts().item()
+    intercept = "(intercept)", model[-1].item()
     csv.writer(text).writerows([("name", "coefficient"), *rows, intercept])
     with replacing(folder / "coefficients.csv") as file:
         file.write(text.getvalue().encode())
 
-    stride, shown = -(-steps // _POINTS), []
+    stride, shown = -(-steps // POINTS), []
     with replacing(folder / "predictions.csv") as file:
         file.write(b"row,measured,prediction\n")
         for span in data.spans(0, steps):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from twinstep.loops.calibrated import LARGEST
 from twinstep.loops.chunk import Array
+from twinstep.loops.online import LARGEST
 from twinstep.streams.learner import refuse
 
 
@@ -60,3 +60,49 @@ def check_finite(x: Array, y: Array | None = None, allow_nan: bool = False) -> N
             known = [np.where(np.isnan(part), 0.0, part) for part in (x, y)]
             return check_finite(known[0], known[1])
         refuse(int(row), x[row], y[row])
+
+
+def as_weights(values: Any, rows: int, fresh: bool = False) -> Array | None:
+    """A weight for each row. A `fresh` model must have something to learn from."""
+    if values is None:
+        return None
+    weights = as_floats("sample_weight", values)
+    if weights.shape not in ((), (rows,)):
+        raise ValueError(f"sample_weight must have shape ({rows},), got {weights.shape}")
+    weights = np.broadcast_to(weights, rows)
+    for row in np.flatnonzero(~((weights >= 0) & (weights < LARGEST)))[:1]:
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but row {row} has {weights[row]:g}"
+        )
+    if fresh and not weights.any():
+        raise ValueError("every sample_weight is zero, so there is nothing to fit")
+    return weights
+
+
+def as_start(initial: Any, bounds: Any, outputs: int, dim: int) -> tuple[Array, Array, Array]:
+    """The first coefficients, and their lower and upper bounds, with a row for each output."""
+
+    def each(name: str, values: Any, absent: float) -> Array:
+        given = np.array(values, dtype=object)
+        array = as_floats(name, np.where(np.equal(given, np.array(None)), absent, given).tolist())
+        if array.shape not in ((), (dim,), (outputs, dim)):
+            raise ValueError(
+                f"{name} must have a value for each of the {dim} coefficients, without the "
+                f"intercept, got shape {array.shape}"
+            )
+        return np.broadcast_to(array, (outputs, dim))
+
+    bounds = (None, None) if bounds is None else bounds
+    if isinstance(bounds, str) or not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise ValueError(f"bounds must be a pair (lower, upper), got {bounds!r}")
+    low, high = each("bounds", bounds[0], -np.inf), each("bounds", bounds[1], np.inf)
+    if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
+        raise ValueError(f"bounds must be (lower, upper) with lower <= upper, got {bounds!r}")
+    if initial is None:
+        return np.clip(0.0, low, high), low, high
+    start = each("initial_coef", initial, np.nan)
+    if not (np.abs(start) < LARGEST).all():
+        raise ValueError(f"initial_coef must be finite, got {initial!r}")
+    if not ((low <= start) & (start <= high)).all():
+        raise ValueError(f"initial_coef must lie within the bounds {bounds!r}, got {initial!r}")
+    return start, low, high

@@ -1,18 +1,23 @@
 """Regressors on the past values of signals, which keep their history between calls."""
 
-import copy
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import signal
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from twinstep.checks import whole
-from twinstep.estimator.inputs import as_floats, check_finite, check_names, column_names
+from twinstep.checks import positive, whole
+from twinstep.estimator.inputs import as_floats, as_weights, check_finite, check_names, column_names
 from twinstep.estimator.online import OnlineRegressor
 from twinstep.estimator.regressors import TunerRegressor
 from twinstep.loops.chunk import Array
-from twinstep.streams.lags import Lags
+from twinstep.streams import dynamics
+from twinstep.streams.kinds import make_learner
+from twinstep.streams.lags import Lags, Rows
+from twinstep.streams.record import Block
 
 
 class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
@@ -23,47 +28,57 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
 
     Attributes:
         coefficients_: The coefficients by name, such as `u[t-2]`.
+        standard_errors_: Those of `coef_`, if the errors of the equation are white noise.
+        poles_: The roots of zⁿ − a₁zⁿ⁻¹ − … − aₙ, the largest first.
         estimator_: The fitted copy of `estimator`.
     """
 
     estimator: OnlineRegressor | None
     skip_missing: bool
+    _steady: ClassVar[bool] = False  # whether the intercept never tracks
 
     estimator_: OnlineRegressor
     _lags: Lags
     _history: Array  # the latest samples; NaN before the first
     _signals: list[str]
     _columns: list[str] | None
+    _given_gains: Any = None  # those of `estimator` that `estimator_` has taken
 
     def _orders(self) -> tuple[int, int, int]:
         raise NotImplementedError
 
-    def fit(self, u: Any, y: Any) -> Self:
-        """Start afresh, and learn from the samples once, in order."""
-        self._filter(u, y, fresh=True)
+    def fit(self, u: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh, as the estimator's `fit` does: by default, from the record's model."""
+        self._learn(u, y, sample_weight, whole_record=True)
         return self
 
-    def partial_fit(self, u: Any, y: Any) -> Self:
+    def partial_fit(self, u: Any, y: Any, sample_weight: Any = None) -> Self:
         """Go on learning from the samples that follow."""
-        self.filter(u, y)
+        self._learn(u, y, sample_weight)
         return self
 
-    def filter(self, u: Any, y: Any) -> Array:
+    def filter(self, u: Any, y: Any, sample_weight: Any = None) -> Array:
         """`partial_fit`, returning the prediction made for each sample before learning from it."""
-        return self._filter(u, y, fresh=not hasattr(self, "estimator_"))
+        return self._learn(u, y, sample_weight)
 
-    def update(self, u: Any, y: float) -> float:
+    def update(self, u: Any, y: float, sample_weight: float | None = None) -> float:
         """Learn from one sample, and return the prediction made before learning."""
-        if hasattr(self, "estimator_") and self.estimator_.__sklearn_is_fitted__():
-            inputs, target = self._one(u), as_floats("y", y)
-            if not target.ndim:
-                series = np.vstack([self._history, np.append(inputs, target)])
-                if np.abs(series).max() < 1e90:  # otherwise `filter` skips it, or says why not
-                    prediction = self.estimator_.update(self._lags.last(series), target.item())
-                    self._history = series[1:]
-                    return float(prediction)
-        rows = u.to_frame().T if hasattr(u, "to_frame") else None if u is None else [u]
-        return float(self.filter(rows, [y])[0])
+        model = self.__dict__.get("estimator_")
+        if model is not None and model.n_samples_seen_ and isinstance(y, float):
+            history, lags = self._history, self._lags
+            series = np.empty((len(history) + 1, lags.inputs + 1))
+            series[:-1], series[-1, -1] = history, y
+            if isinstance(u, float) and lags.inputs == 1:
+                series[-1, 0] = u
+            else:
+                series[-1, :-1] = self._one(u)
+            if np.vdot(series, series) < 1e180:  # otherwise `filter` skips it, or says why not
+                self._pass_gains()
+                prediction: float = model.update(lags.last(series), y, sample_weight)
+                self._history = series[1:]
+                return prediction
+        rows = u.to_frame().T if hasattr(u, "to_frame") else None if u is None else [np.ravel(u)]
+        return float(self.filter(rows, [y], sample_weight)[0])
 
     def predict_next(self, u: Any = None) -> float:
         """The prediction for the next sample, without learning. `u` matters if the delay is 0."""
@@ -75,13 +90,98 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
         row = self._lags.last(np.vstack([self._history, latest]))
         return float(self.estimator_.predict(row[None])[0])
 
+    def forecast(self, steps: int, u: Any = None) -> Array:
+        """The next `steps` outputs, each predicted from the forecasts before it, without learning.
+
+        Args:
+            u: The inputs at those steps. The last `delay` of them may be left out.
+        """
+        check_is_fitted(self, "estimator_")
+        lags, steps = self._lags, whole("steps", steps)
+        inputs = np.empty((0, lags.inputs)) if u is None else self._inputs(u)
+        needed = max(steps - lags.delay, 0) if lags.inputs and lags.nb else 0
+        if not needed <= len(inputs) <= steps:
+            raise ValueError(
+                f"a forecast of {steps} steps needs u at the next {needed} to {steps} samples, got "
+                f"{len(inputs)}"
+            )
+        series = np.full((lags.depth + steps, lags.inputs + 1), np.nan)
+        series[: lags.depth] = self._history[len(self._history) - lags.depth :]
+        series[lags.depth :][: len(inputs), :-1] = inputs
+        dynamics.free_run(lags, self._model, series)
+        return series[lags.depth :, -1]
+
+    def simulate(self, u: Any, y_start: Any = None) -> Array:
+        """The free run: the output for the inputs `u`, fed by its own past and no measurement.
+
+        Args:
+            y_start: The first outputs, such as `y[:2]`; they must span the model's lags. By default
+                the system has been at rest, with inputs of 0.
+        """
+        check_is_fitted(self, "estimator_")
+        if u is None:
+            raise ValueError("simulate needs the inputs u. Without inputs, use forecast(steps).")
+        lags, model, inputs = self._lags, self._model, self._inputs(u)
+        series = np.zeros((lags.depth + len(inputs), lags.inputs + 1))
+        series[lags.depth :, :-1], known = inputs, np.empty(0)
+        if y_start is None:
+            series[:, -1] = dynamics.rest_level(lags, model)
+        else:
+            known = _signal("y_start", y_start)
+            if not lags.depth <= len(known) <= len(inputs):
+                raise ValueError(
+                    f"y_start must hold the first {lags.depth} to {len(inputs)} outputs, got "
+                    f"{len(known)}"
+                )
+            check_finite(inputs[: len(known)], known[:, None], allow_nan=self.skip_missing)
+            series[lags.depth :][: len(known), -1] = known
+        dynamics.free_run(lags, model, series[len(known) :])
+        return series[lags.depth :, -1]
+
+    def to_dlti(self, dt: float = 1.0, input: int | str | None = None) -> signal.dlti:
+        """The transfer function from an input to the output, without the intercept.
+
+        Args:
+            dt: The time between samples.
+            input: Which of several, by position or by name.
+        """
+        check_is_fitted(self, "estimator_")
+        names = self._signals[:-1] if self._lags.nb else []
+        which = 0 if input is None and len(names) == 1 else input
+        which = names.index(which) if which in names else which
+        if not names:
+            raise ValueError("a model without inputs has no transfer function")
+        if which not in range(len(names)):
+            raise ValueError(f"input must be one of {names}, or its position, got {input!r}")
+        return dynamics.transfer_function(self._lags, self._model, int(which), positive("dt", dt))
+
+    @property
+    def poles_(self) -> NDArray[np.complex128]:
+        return dynamics.poles(self._lags, self._model)
+
+    @property
+    def standard_errors_(self) -> Array:
+        return self.estimator_.standard_errors_
+
+    @property
+    def _model(self) -> Array:
+        return np.append(self.coef_, self.intercept_)
+
     @property
     def coef_(self) -> Array:
-        return self.estimator_.coef_
+        return self._reporting.coef_
 
     @property
     def intercept_(self) -> float:
-        return float(self.estimator_.intercept_)
+        return float(self._reporting.intercept_)
+
+    @property
+    def _reporting(self) -> OnlineRegressor:
+        """Before the first sample, `estimator` answers with its `initial_coef`."""
+        starts = self.estimator is not None and self.estimator.initial_coef is not None
+        if starts and "estimator_" not in self.__dict__:
+            return clone(self.estimator)  # type: ignore[no-any-return]
+        return self.estimator_
 
     @property
     def coefficients_(self) -> dict[str, float]:
@@ -95,46 +195,109 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"u must have shape ({self._lags.inputs},), got {inputs.shape}")
         return inputs
 
-    def _filter(self, u: Any, y: Any, fresh: bool) -> Array:
-        target = as_floats("y", y)
-        if target.ndim != 1:
-            raise ValueError(f"y must have shape (samples,), got {target.shape}")
-        inputs = np.empty((len(target), 0)) if u is None else as_floats("u", u)
-        given, inputs = inputs.shape, inputs[:, None] if inputs.ndim == 1 else inputs
-        count = (inputs.shape[1] if inputs.ndim == 2 else 1) if fresh else self._lags.inputs
-        if inputs.shape != (len(target), count):
-            raise ValueError(f"u must have shape {(len(target), count)}, got {given}")
+    def _inputs(self, u: Any) -> Array:
+        check_names(u, self._columns)
+        inputs = _columns(u, self._lags.inputs)
+        check_finite(inputs, allow_nan=self.skip_missing)
+        return inputs
+
+    def _gains(self) -> Any:
+        given = self.estimator
+        return given and [type(given), *[getattr(given, name) for name in given._gains]]
+
+    def _pass_gains(self) -> None:
+        """A change of `estimator`'s gains reaches the running copy."""
+        if (gains := self._gains()) != self._given_gains:
+            given = self.estimator or TunerRegressor()
+            if type(given) is type(self.estimator_):
+                self.estimator_.set_params(**{name: getattr(given, name) for name in given._gains})
+            self._given_gains = gains
+
+    def _layout(self, lags: Lags) -> dict[str, Any]:
+        return {"orders": (lags.na, lags.nb), "steady": self._steady}
+
+    def _learn(self, u: Any, y: Any, sample_weight: Any, whole_record: bool = False) -> Array:
+        fresh, target = whole_record or not hasattr(self, "estimator_"), _signal("y", y)
+        count = None if fresh else self._lags.inputs
+        inputs = _columns(np.empty((len(target), 0)) if u is None else u, count, len(target))
         check_finite(inputs, target[:, None], allow_nan=self.skip_missing)
+        weights = as_weights(sample_weight, len(target))
         if fresh:
-            signals = _signal_names(u, y, count)
-            lags = Lags(count, *self._orders())
-            history = np.full((max(lags.depth, 1), count + 1), np.nan)
+            signals = _signal_names(u, y, inputs.shape[1])
+            lags = Lags(inputs.shape[1], *self._orders())
+            history = np.full((max(lags.depth, 1), lags.inputs + 1), np.nan)
             model = TunerRegressor() if self.estimator is None else clone(self.estimator)
+            model._adopt(model._new_learner(lags.dim, 1, **self._layout(lags)))
         else:
             check_names(u, self._columns)
+            self._pass_gains()
             lags, history, model = self._lags, self._history, self.estimator_
+            model._retune()
 
         series = np.vstack([history, np.column_stack([inputs, target])])
+        needed, learner = series[len(history) - lags.depth :], model._fitted
         out = np.full(len(target), np.nan)
-        warming = 0 if model.__sklearn_is_fitted__() else len(out)
-        for i, (rows, x) in enumerate(lags.blocks(series[len(history) - lags.depth :])):
-            if not (fresh or i) and rows[-1] < len(out) - 1:
-                model = copy.deepcopy(model)  # a later block may yet raise
-            out[rows], warming = model.filter(x, target[rows]), min(warming, rows[0] + 1)
-        out[:warming] = series[len(history) - 1 :, -1][:warming]
-        if np.isnan(history).all() and warming:
-            out[0] = 0.0
+
+        def blocks() -> Iterator[tuple[Rows, Block]]:
+            for rows, x in lags.blocks(needed):
+                yield rows, (x, target[rows, None], None if weights is None else weights[rows])
+
+        if whole_record:
+            if (complete := lags.complete(needed)).any():
+                as_weights(None if weights is None else weights[complete], complete.sum(), True)
+                model._fit(learner, (block for _, block in blocks()), int(complete.sum()))
+        else:
+            warming = 0 if learner.seen else len(out)
+            with learner.atomically():
+                for rows, block in blocks():
+                    out[rows], warming = learner.filter(*block)[:, 0], min(warming, rows[0] + 1)
+            out[:warming] = series[len(history) - 1 :, -1][:warming]
+            if np.isnan(history).all() and warming:
+                out[0] = 0.0
 
         if fresh:
             self._lags, self._columns = lags, None if np.ndim(u) < 2 else column_names(u)
-            self._signals = signals
+            self._signals, self._given_gains = signals, self._gains()
         self.estimator_, self._history = model, series[-len(history) :].copy()
         return out
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "estimator_" in state and "_given_gains" not in state:  # from the first release
+            model, layout = self.estimator_, self._layout(self._lags)
+            old, self._given_gains = model._learner, self._gains()
+            if old is None:
+                model._adopt(model._new_learner(self._lags.dim, 1, **layout))
+            elif old.origin is not None:
+                model._learner = make_learner(
+                    old.method, old.settings, old.shape._replace(**layout)
+                )
+                model._learner.settle(old.origin)
+                model._learner.seen = old.seen
+
+
+def _signal(name: str, values: Any) -> Array:
+    array = as_floats(name, values)
+    if array.shape[1:] not in ((), (1,)) or not array.ndim:
+        raise ValueError(f"{name} must have shape (samples,), got {array.shape}")
+    return array.reshape(-1)
+
+
+def _columns(u: Any, count: int | None, samples: int | None = None) -> Array:
+    """The inputs, one a column. Their number and length are checked, where they are known."""
+    given = as_floats("u", u)
+    inputs = given[:, None] if given.ndim == 1 else given
+    rows, columns = inputs.shape if inputs.ndim == 2 else ("samples", 1)
+    wanted = rows if samples is None else samples, columns if count is None else count
+    if inputs.shape != wanted:
+        raise ValueError(f"u must have shape {wanted}, got {given.shape}")
+    return inputs
+
 
 def _signal_names(u: Any, y: Any, count: int) -> list[str]:
-    def name(signal: Any, default: str) -> str:
-        return signal.name if isinstance(getattr(signal, "name", None), str) else default
+    def name(values: Any, default: str) -> str:
+        given = (np.ndim(values) == 2 and column_names(values)) or [getattr(values, "name", None)]
+        return given[0] if isinstance(given[0], str) else default
 
     numbered = [name(u, "u")] if count == 1 else [f"u{j}" for j in range(count)]
     names = [*((np.ndim(u) == 2 and column_names(u)) or numbered), name(y, "y")]
@@ -146,6 +309,9 @@ def _signal_names(u: Any, y: Any, count: int) -> list[str]:
 class FIRRegressor(_LaggedRegressor):
     """y[t] = b₀ u[t−delay] + … + b[taps−1] u[t−delay−taps+1] + intercept.
 
+    The intercept is an average over all samples. One that tracked would cancel the slow part of the
+    signal that the filter is meant to leave.
+
     >>> u = np.random.default_rng(0).normal(size=500)
     >>> fir = FIRRegressor(taps=2).fit(u, np.convolve(u, [0.5, -0.2])[:500])
     >>> {name: round(value, 6) for name, value in fir.coefficients_.items()}
@@ -156,6 +322,8 @@ class FIRRegressor(_LaggedRegressor):
         skip_missing: Take NaN for a gap, not an error. The samples that need it are predicted as
             NaN and not learned from; the others keep their lags.
     """
+
+    _steady = True
 
     def __init__(
         self,

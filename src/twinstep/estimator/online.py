@@ -1,16 +1,26 @@
 """scikit-learn's face of a `Learner`."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from twinstep.estimator.inputs import as_floats, check_finite, check_names, column_names
+from twinstep.estimator.inputs import (
+    as_floats,
+    as_start,
+    as_weights,
+    check_finite,
+    check_names,
+    column_names,
+)
 from twinstep.loops.chunk import Array
 from twinstep.rules import Method
 from twinstep.rules.method import Floats
-from twinstep.streams.learner import Learner
+from twinstep.streams.kinds import MatrixLearner, make_learner
+from twinstep.streams.learner import Learner, Shape
+from twinstep.streams.record import Block
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -24,7 +34,8 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
     Attributes:
         coef_: In the units of the data: (features,), or (outputs, features) if y is 2-D.
         intercept_: A number, or one for each output.
-        whitened_: Whether the columns are whitened at present.
+        standard_errors_: Those of `coef_`, if the model keeps its covariance.
+        whitened_: Whether the gain is a matrix, at O(N²) a row.
     """
 
     _method: ClassVar[Method]
@@ -32,6 +43,8 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
     fit_intercept: bool
     calibrate: bool
     whiten: bool | None
+    initial_coef: Any = None
+    bounds: Any = None
 
     _learner: Learner | None = None
     _retuned = False  # whether a gain was set since the learner took them
@@ -47,21 +60,25 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         """Check the gains, and order them as the method takes them."""
         raise NotImplementedError
 
+    def _fit(self, learner: Learner, blocks: Iterable[Block], count: int) -> None:
+        """What `fit` does to a new learner, given `count` finite rows."""
+        for block in blocks:
+            learner.filter(*block)
+
     def fit(self, X: Any, y: Any) -> Self:
         """Start afresh, and learn from the rows once, in order."""
-        self._filter(X, y, None)
+        return self._fit_rows(X, y, None)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Go on learning from more rows, in order. The model follows the present."""
+        self._filter(X, y, sample_weight, named=X)
         return self
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
-        """Go on learning from more rows."""
-        self._filter(X, y, self._learner)
-        return self
-
-    def filter(self, X: Any, y: Any) -> Array:
+    def filter(self, X: Any, y: Any, sample_weight: Any = None) -> Array:
         """`partial_fit`, returning the prediction made for each row before learning from it."""
-        return self._filter(X, y, self._learner)
+        return self._filter(X, y, sample_weight, named=X)
 
-    def update(self, phi: Any, y: Any) -> Any:
+    def update(self, phi: Any, y: Any, sample_weight: float | None = None) -> Any:
         """Learn from one sample, and return the prediction made before learning."""
         learner = self._learner
         if (
@@ -69,9 +86,10 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
             and phi.shape == self._row_shape
             and phi.dtype is _FLOAT64
             and isinstance(y, float)
+            and sample_weight is None
             and not self._retuned
         ):
-            return learner.step(phi, y)[0]  # type: ignore[union-attr]
+            return learner.step(phi, y)  # type: ignore[union-attr]
         row, target = np.atleast_1d(as_floats("phi", phi)), as_floats("y", y)
         if row.ndim != 1 or (learner and row.shape != (learner.dim,)):
             expected = learner.dim if learner else "features"
@@ -79,11 +97,10 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         if target.ndim > 1 or (learner and target.size != learner.outputs):
             expected_shape = self._target_shape if learner else "() or (outputs,)"
             raise ValueError(f"y must have shape {expected_shape}, got {target.shape}")
-        if learner and not self._retuned:
+        if learner and not (target.ndim or self._retuned) and sample_weight is None:
             check_names(phi, getattr(self, "feature_names_in_", None))
-            out = np.array(learner.step(row, target)).reshape(target.shape)
-        else:
-            out = self._filter(row[None], target[None], learner, named=phi)[0]
+            return learner.step(row, target.item())
+        out = self._filter(row[None], target[None], sample_weight, named=phi)[0]
         return out if target.ndim else out.item()
 
     def predict(self, X: Any) -> Array:
@@ -94,16 +111,32 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
 
     @property
     def coef_(self) -> Array:
-        return self._fitted.coefficients().reshape(*self._target_shape, -1)
+        """Before the first sample, `initial_coef`, so that a controller can begin with it."""
+        if self._learner is None and self.initial_coef is not None:
+            return as_floats("initial_coef", self.initial_coef).copy()
+        model = self._fitted.model
+        return (model[:, :-1] if self._target_shape else model[0, :-1]).copy()
 
     @property
     def intercept_(self) -> Any:
-        level = self._fitted.intercepts()
-        return level if self._target_shape else level.item()
+        if self._learner is None and self.initial_coef is not None:
+            return np.zeros(len(self.coef_)) if self.coef_.ndim > 1 else 0.0
+        model = self._fitted.model
+        return model[:, -1].copy() if self._target_shape else model.item(0, -1)
+
+    @property
+    def standard_errors_(self) -> Array:
+        errors = self._fitted.standard_errors()
+        if errors is None:
+            raise AttributeError(
+                "standard errors need a covariance: use RLSRegressor, or TunerRegressor with "
+                "calibrate=True and whiten=True"
+            )
+        return errors.reshape(*self._target_shape, -1)
 
     @property
     def whitened_(self) -> bool:
-        return self._fitted.calibration.mix is not None
+        return isinstance(self._fitted, MatrixLearner) and self._fitted.shape.calibrate
 
     @property
     def n_samples_seen_(self) -> int:
@@ -138,8 +171,7 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
             )
         return x
 
-    def _filter(self, X: Any, y: Any, learner: Learner | None, named: Any = None) -> Array:
-        named = X if named is None else named
+    def _rows(self, X: Any, y: Any, learner: Learner | None, named: Any) -> tuple[Array, Array]:
         x = self._features(X, learner, named)
         if y is None:
             raise ValueError("learning requires y to be passed, but the target y is None")
@@ -149,27 +181,53 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         if target.ndim not in (1, 2) or (len(target), outputs) != (rows, wanted):
             expected = (rows,) if wanted == 1 else (rows, wanted)
             raise ValueError(f"y must have shape {expected}, got {target.shape}")
-        if learner is None:
-            return self._start(x, target, outputs, column_names(named))
-        if self._retuned:
-            learner.use(self._settings())
-            self._retuned = False
-        return learner.filter(x, target.reshape(rows, outputs)).reshape(target.shape)
+        if not (learner or rows):
+            raise ValueError(f"X has 0 samples (shape={x.shape}) while a minimum of 1 is required.")
+        return x, target
 
-    def _start(self, x: Array, y: Array, outputs: int, names: list[str] | None) -> Array:
+    def _filter(self, X: Any, y: Any, sample_weight: Any, named: Any) -> Array:
+        x, target = self._rows(X, y, self._learner, named)
+        weights = as_weights(sample_weight, len(x))
+        learner = self._learner or self._new_learner(x.shape[1], target[0].size)
+        self._retune()
+        out = learner.filter(x, target.reshape(len(x), learner.outputs), weights)
+        if self._learner is None:
+            self._adopt(learner, target.shape[1:], column_names(named))
+        return out.reshape(target.shape)
+
+    def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        x, target = self._rows(X, y, None, X)
+        block = x, target.reshape(len(x), -1), as_weights(sample_weight, len(x), fresh=True)
+        learner = self._new_learner(x.shape[1], target[0].size)
+        check_finite(*block[:2])
+        self._fit(learner, [block], len(x))
+        self._adopt(learner, target.shape[1:], column_names(X))
+        return self
+
+    def _retune(self) -> None:
+        if self._retuned:
+            self._fitted.use(self._settings())
+            self._retuned = False
+
+    def _new_learner(self, dim: int, outputs: int, **layout: Any) -> Learner:
         for name in "fit_intercept", "calibrate", "whiten":
             value = getattr(self, name)
             if not (isinstance(value, bool | np.bool_) or (name == "whiten" and value is None)):
                 raise ValueError(f"{name} must be True or False, got {value!r}")
-        if not len(x):
-            raise ValueError(f"X has 0 samples (shape={x.shape}) while a minimum of 1 is required.")
         options = bool(self.fit_intercept), bool(self.calibrate), self.whiten
-        learner = Learner(self._method, self._settings(), x.shape[1], outputs, *options)
-        out = learner.filter(x, y.reshape(len(x), outputs))
-        self._learner, self._retuned, self._target_shape = learner, False, y.shape[1:]
-        self._row_shape = x.shape[1:] if outputs == 1 else None
-        self.n_features_in_ = x.shape[1]
+        shape = Shape(dim, outputs, *options, bounded=self.bounds is not None, **layout)
+        start, low, high = as_start(self.initial_coef, self.bounds, outputs, dim)
+        learner = make_learner(self._method, self._settings(), shape)
+        learner.low[:], learner.high[:] = low, high
+        learner.assign(np.column_stack([start, np.zeros(outputs)]))
+        return learner
+
+    def _adopt(
+        self, learner: Learner, target_shape: tuple[int, ...] = (), names: list[str] | None = None
+    ) -> None:
+        self._learner, self._retuned, self._target_shape = learner, False, target_shape
+        self._row_shape = (learner.dim,) if learner.outputs == 1 else None
+        self.n_features_in_ = learner.dim
         self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
-        return out.reshape(y.shape)

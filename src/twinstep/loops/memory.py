@@ -102,3 +102,19 @@ def store(typing, fields, index, values):
         return context.get_dummy_value()
 
     return types.none(fields, types.intp, values), generate
+
+
+@intrinsic(prefer_literal=True)
+def rows_from(typing, pointer, start, width, count):
+    """Pointers to `count` rows of `width` elements, from element `start`. `count` is a constant."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    result = types.UniTuple(pointer, count.literal_value)
+
+    def generate(context, builder, signature, args):
+        rows = [builder.gep(args[0], [args[1]])]
+        while len(rows) < result.count:
+            rows.append(builder.gep(rows[-1], [args[2]]))
+        return context.make_tuple(builder, result, rows)
+
+    return result(pointer, types.intp, types.intp, count), generate

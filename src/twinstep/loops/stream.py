@@ -43,6 +43,7 @@ def learn_row(
     dim: int,
     y: float,
     gains: Floats,
+    weight: float,
 ) -> float:
     """One step on one row, through pointers; returns the prediction made before learning."""
     weights = fields[0]
@@ -50,7 +51,7 @@ def learn_row(
     for i in range(dim):
         prediction += weights[i] * phi[i]
         energy += phi[i] * phi[i]
-    scale = 1.0 / (1.0 + energy) if normalized else 1.0
+    scale = weight / (1.0 + energy) if normalized else weight
     moved = _sweep(first, fields, phi, dim, (prediction - y) * scale, gains)
     if second is not None:
         _sweep(second, fields, phi, dim, (moved - y) * scale, gains)
@@ -79,7 +80,9 @@ def _stream_loop(method: Method) -> Kernel:
                 if has_matrix:
                     guess = rls_row(arrays, replica, row, dim, target, gains)
                 else:
-                    guess = learn_row(first, second, normalized, fields, row, dim, target, gains)
+                    guess = learn_row(
+                        first, second, normalized, fields, row, dim, target, gains, 1.0
+                    )
                 out[replica, t], last_lr = guess, clock.settings[0]
                 square = (guess - target) * (guess - target)
                 squares[0, replica] += square

@@ -1,6 +1,7 @@
 """Online regression on the user's own table."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,20 +10,22 @@ import numpy as np
 import torch
 from torch import nn
 
-from twinstep.data import file_results
+from twinstep.data import file_free_run, file_results
 from twinstep.data.file import FileStream
 from twinstep.loops.chunk import Array
 from twinstep.models.linear import LinearTask
 from twinstep.models.task import Diverged, OptimizerFactory, Row
 from twinstep.optim import RuleOptimizer
 from twinstep.optim.learners import LearnerChunk, Stepwise
-from twinstep.streams import learner
-from twinstep.streams.learner import Learner
+from twinstep.streams import learner, migration
+from twinstep.streams.kinds import MatrixLearner, has_matrix_gain, make_learner
+from twinstep.streams.learner import Learner, Shape, Summary
 
 
 class FileRegression(LinearTask):
-    """`TunerRegressor`'s learner, on the optimizer's weights and state.
+    """`TunerRegressor`'s learner, with the optimizer's rule and settings.
 
+    Between steps `theta` holds the coefficients and then the intercept, in the table's units.
     Each row's prediction has its own place in checkpoints/predictions.f64, so steps that are taken
     again after a resume only overwrite their own. It logs `prediction_error`, the root mean square
     since the row before.
@@ -59,12 +62,18 @@ class FileRegression(LinearTask):
                 f"need {data.lags.depth} rows of history"
                 + "".join(f", and {name!r} lacks {n:,} values" for name, n in lacking if n)
             )
-        self._make_learner = partial(
-            Learner, dim=data.lags.dim, intercept=intercept, calibrate=calibrate, whiten=whiten
-        )
-        self._learner = self._make_learner(None, (0.0,))
-        self._saved: dict[str, Any] | None = None
-        self.theta = nn.Parameter(self.zeros(1, self._learner.width))  # on calibrated columns
+        lags = data.lags
+        self._shape = Shape(lags.dim, 1, intercept, calibrate, whiten, (lags.na, lags.nb))
+        learner.check_width(lags.dim, matrix=bool(whiten))
+        self._learner: Learner | None = None
+        self._saved: dict[str, Any] = {}  # the learner of a checkpoint
+        self._free_run: tuple[int, file_free_run.FreeRun] | None = None
+        self.theta = nn.Parameter(self.zeros(1, lags.dim + 1))
+
+    @property
+    def _running(self) -> Learner:
+        assert self._learner is not None, "training has not started"
+        return self._learner
 
     def configure_optimizers(self) -> Any:
         optimizer = self.make_optimizer([self.theta])
@@ -81,28 +90,45 @@ class FileRegression(LinearTask):
 
     def on_train_start(self) -> None:
         optimizer: Any = self.trainer.optimizers[0]
-        if self.runs_compiled:
+        # A matrix gain has no gradient for autograd to find, so its rows go one by one as they are.
+        matrix = not self.needs_gradients and has_matrix_gain(optimizer.method, self._shape)
+        if self.runs_compiled or matrix:
             settings = optimizer.settings(optimizer.param_groups[0])
-            self._learner = self._make_learner(optimizer.method, settings)
+            self._learner = make_learner(optimizer.method, settings, self._shape)
         else:
-            self._learner = Stepwise(self.learn_row, optimizer, **self._make_learner.keywords)
-        if self._saved is not None:
-            self._learner.restore(self._saved)
-        self._learner.borrow((self.theta.detach().numpy(),))
+            self._learner = Stepwise(self.learn_row, optimizer, self._shape)
+        if "frame" in self._saved:
+            self.theta.detach().numpy()[:] = migration.take_over(self._learner, self._saved)
+        elif self._saved and self._saved["kind"] == type(self._learner).__name__:
+            self._learner.restore(self._saved["state"])
+        elif self._saved:  # a callback that reads gradients has come or gone
+            self._learner.seen = self._saved["seen"]
+            self._learner.settle(Summary(*self._saved["summary"]))
         super().on_train_start()
 
+    def _filter(self, x: Array, y: Array) -> Array:
+        if isinstance(self._running, Stepwise):
+            return self._running.filter(x, y)
+        if self.runs_compiled:
+            self._optimizer.step(chunk=(chunk := LearnerChunk(self._running, x, y)))
+            return chunk.out  # type: ignore[no-any-return]
+        chunks = [LearnerChunk(self._running, x[t : t + 1], y[t : t + 1]) for t in range(len(x))]
+        for chunk in chunks:
+            self.take_step(lambda: None, chunk=chunk)
+        return np.vstack([chunk.out for chunk in chunks])
+
     def advance(self, start: int, stop: int) -> None:
+        model, theta = self._running, self.theta.detach().numpy()
+        if not np.array_equal(theta, model.model):  # a callback has set it
+            model.assign(theta)
         predictions = np.full(stop - start, np.nan)
         for rows, x, y in self.data.samples(start, stop):
-            chunk, fresh = LearnerChunk(self._learner, x, y), not self._learner.seen
+            fresh = not model.seen  # the very first row gets no prediction
             try:
-                if self.runs_compiled:
-                    self._optimizer.step(chunk=chunk)
-                else:
-                    chunk.out = self._learner.filter(x, y)
+                predictions[rows[fresh:]] = self._filter(x, y)[fresh:, 0]
             except learner.Diverged as error:
                 raise Diverged(start + int(rows[error.row]) + 1) from None
-            predictions[rows[fresh:]] = chunk.out[fresh:, 0]  # the very first is no prediction
+        theta[:] = model.model
         with self._predictions_path.open("r+b" if start else "wb") as file:
             file.seek(8 * start)
             file.write(predictions.data)
@@ -135,19 +161,30 @@ class FileRegression(LinearTask):
         return {"prediction_error": error}
 
     def results(self) -> Row:
-        table, model, steps = self.data.table, self._learner, self.iteration
-        rivals = file_results.compare(self.data, steps, self._make_learner, self.baselines)
-        coefficients = dict(zip(self.data.names, model.coefficients()[0].tolist(), strict=True))
-        results = {"rmse": self._rmse(steps // 2, steps), **rivals}
-        results |= {"coefficients": coefficients, "intercept": model.intercepts().item()}
+        table, steps, (*slopes, intercept) = self.data.table, self.iteration, self.theta[0].tolist()
+        rivals = file_results.compare(self.data, steps, self._shape, self.baselines)
+        coefficients = dict(zip(self.data.names, slopes, strict=True))
+        results = {"rmse": self._rmse(steps // 2, steps), **rivals, **self._held_out().results}
+        results |= {"coefficients": coefficients, "intercept": intercept}
         results |= {
-            "equation": file_results.equation(table.names[-1], coefficients, results["intercept"]),
+            "equation": file_results.equation(table.names[-1], coefficients, intercept),
             "skipped_rows": steps - self.data.lags.depth - self.data.count_complete(0, steps),
         }
-        return results | ({"notes": "; ".join(table.notes)} if table.notes else {})
+        notes = list(table.notes)
+        if self._shape.whiten and not isinstance(self._learner, MatrixLearner):
+            notes.append("the columns are not whitened: these steps take no matrix gain")
+        return results | ({"notes": "; ".join(notes)} if notes else {})
+
+    def _held_out(self) -> file_free_run.FreeRun:
+        if self._free_run is None or self._free_run[0] != self.iteration:
+            run = file_free_run.free_run(self.data, self.iteration, self._shape.intercept)
+            self._free_run = self.iteration, run
+        return self._free_run[1]
 
     def draw(self, folder: Path) -> None:
-        file_results.write(folder, self.data, self.iteration, self.predictions, self._learner)
+        model = self.theta.detach().numpy()[0]
+        file_results.write(folder, self.data, self.iteration, self.predictions, model)
+        file_free_run.draw(self._held_out(), self.data.table.names[-1], folder / "figures")
 
     def check_resume(self, checkpoint: dict[str, Any]) -> None:
         if checkpoint["table"] != self.data.table.digest:
@@ -164,12 +201,21 @@ class FileRegression(LinearTask):
         if self.iteration:
             with self._predictions_path.open("r+b") as file:
                 os.fsync(file)
-        state = self._learner.snapshot()
-        checkpoint["table"] = self.data.table.digest
-        checkpoint["calibration"] = {
-            key: torch.tensor(value) for key, value in state.items() if key != "arrays"
-        }
+        checkpoint["table"], saved = self.data.table.digest, self._saved
+        if (model := self._learner) is not None:
+            saved = {"kind": type(model).__name__, "state": model.state, "seen": model.seen}
+            saved["summary"] = list(model.summary()[:4])
+        checkpoint["learner"] = _converted(saved, np.ndarray, torch.tensor)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self._saved = {key: value.numpy() for key, value in checkpoint["calibration"].items()}
+        self._learner = None
+        self._saved = _converted(checkpoint["learner"], torch.Tensor, torch.Tensor.numpy)
+
+
+def _converted(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(data, dict):
+        return {key: _converted(value, kind, convert) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_converted(value, kind, convert) for value in data]
+    return convert(data) if isinstance(data, kind) else data

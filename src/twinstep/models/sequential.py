@@ -78,13 +78,14 @@ class SequentialTask(Task):
         )
         for layer in self._optimizer, optimizer:
             hooked |= bool(layer._optimizer_step_pre_hooks or layer._optimizer_step_post_hooks)
-        self.runs_compiled = (
-            self.compiled
-            and isinstance(optimizer, RuleOptimizer)
+        self.needs_gradients = not (
+            isinstance(optimizer, RuleOptimizer)
             and optimizer.takes_chunks
             and type(optimizer).step.__module__.startswith("twinstep.")
-            and not (hooked or trainer.lr_scheduler_configs or trainer.gradient_clip_val)
+            and not (hooked or trainer.gradient_clip_val)
         )
+        one_by_one = self.needs_gradients or trainer.lr_scheduler_configs
+        self.runs_compiled = self.compiled and not one_by_one
         saving = (getattr(callback, "_every_n_train_steps", 0) for callback in trainer.callbacks)
         self._periods = [period for period in saving if period]  # of ModelCheckpoint
 

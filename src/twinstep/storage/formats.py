@@ -56,6 +56,22 @@ def migrate_checkpoint(checkpoint: dict[str, Any], version: int) -> None:
         source = settings["data"]["_target_"].rpartition(".")[2]
         checkpoint[source] = {"identity": checkpoint.pop("images")}
         checkpoint["centred"] = None
+    if "calibration" in checkpoint:
+        _migrate_learner(checkpoint)
+
+
+def _migrate_learner(checkpoint: dict[str, Any]) -> None:
+    """A run on a file kept padded weights on calibrated columns; `streams.migration` reads them."""
+    stored, theta = checkpoint.pop("calibration"), checkpoint["state_dict"]["theta"]
+    state = checkpoint["optimizer_states"][0]["state"].get(0, {})
+    fields = [name for name in ("vartheta", "theta0", "velocity", "covariance") if name in state]
+    arrays = [theta, *(state[name].reshape(1, -1) for name in fields)]
+    checkpoint["learner"] = {"tally": stored["tally"], "frame": stored["frame"], "arrays": arrays}
+    size = stored["sample"].shape[1]  # the regressors and one more
+    checkpoint["state_dict"]["theta"] = theta[:, :size].clone()
+    for name, value in state.items():
+        if getattr(value, "ndim", 0) > 1 and value.shape[-1] == theta.shape[-1]:
+            state[name] = value[..., :size, :size].clone()
 
 
 def _recipe_of(settings: Settings) -> Settings:

@@ -1,1 +1,1 @@
-"""Learning from measured columns: their calibration, and lagged copies of signals. No torch."""
+"""Learning from measured columns, and from lagged copies of signals. No torch."""

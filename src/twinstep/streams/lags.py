@@ -49,7 +49,7 @@ class Lags:
         spans = [(self.inputs, 1, self.na), *((j, self.delay, self.nb) for j in range(self.inputs))]
         return [span for span in spans if span[2]]
 
-    @property
+    @cached_property
     def depth(self) -> int:
         """How many earlier samples a row needs."""
         return max(first + count - 1 for _, first, count in self.spans)
@@ -66,8 +66,13 @@ class Lags:
 
     def last(self, series: Array) -> Array:
         """The regressors of the series' last sample."""
-        newest_first = series[::-1]
-        return np.concatenate([newest_first[a : a + count, j] for j, a, count in self.spans])
+        return series.take(self._places)
+
+    @cached_property
+    def _places(self) -> Rows:
+        """Where they lie in the flattened series, counted from its end."""
+        width = self.inputs + 1
+        return np.concatenate([j - width * (1 + a + np.arange(n)) for j, a, n in self.spans])
 
     def complete(self, series: Array) -> NDArray[np.bool_]:
         """Which samples, after the first `depth`, have a target and all their regressors."""

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from twinstep.checks import in_range
 
@@ -38,6 +39,26 @@ def _first_root(b: float) -> float:
         4 * b**2 * (1 - b) ** 2,
     ])  # fmt: skip
     return float(1 / inverse[inverse.imag == 0].real.max())
+
+
+@lru_cache(maxsize=256)
+def leverage_limit(beta: float) -> float:
+    """The largest leverage at which V cannot grow in a metric that takes in each row, at γ = 1.
+
+    Along a row of leverage h, the step multiplies the errors by A(h), and the metric grows by
+    1/(1 − h). So (1 − h)Q − AᵀQA must be positive semidefinite. Its determinant is h times a
+    polynomial, and the limit is that polynomial's first root.
+    """
+    b, h = in_range("beta", beta, 0, 1, "(]"), Polynomial([0, 1])
+    a = (1 - b) * (1 - b * h)
+    gap, end = (a * (1 + h), b - 1 + b * h), (-h * a, 1 - b * h)  # the rows of θ − ϑ and of ϑ
+    m00, m01, m11 = (
+        (1 - h) * q - gap[i] * gap[j] - end[i] * end[j]
+        for q, i, j in ((1, 0, 0), (-1, 0, 1), (2, 1, 1))
+    )
+    roots = Polynomial((m00 * m11 - m01 * m01).coef[1:]).trim(1e-14).roots()
+    real = roots[np.abs(roots.imag) < 1e-9].real
+    return float(real[real > 0].min(initial=1.0))
 
 
 def check_gains(lr: float, beta: float, mu: float, certified: bool = True) -> None:

@@ -26,7 +26,7 @@ from twinstep.data.tables.source import (
 from twinstep.data.tables.spool import EDGE, Spool, check_size
 from twinstep.data.tables.timeline import AS_THEY_COME, Reach, Timeline
 from twinstep.data.tables.values import Survey, blank_codes
-from twinstep.loops.calibrated import LARGEST
+from twinstep.loops.online import LARGEST
 
 _LARGEST = LARGEST / 1e4  # so that a whole row of such values is short enough to learn from
 

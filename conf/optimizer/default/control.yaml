@@ -1,0 +1,3 @@
+# @package optimizer
+defaults:
+  - default/regression
