@@ -10,7 +10,8 @@ from scipy.signal import lfilter
 
 from commands import QUIET, ROOT, assert_same_run, run, summary, train
 from twinstep import ARXRegressor, NLMSRegressor, RLSRegressor
-from twinstep.data import file_results
+from twinstep.data import file_free_run, file_results
+from twinstep.data.file import FileStream
 from twinstep.models.file import FileRegression
 
 ARX = "data=file data.target=y data.na=2 data.nb=2"
@@ -22,6 +23,7 @@ def without_figures(request, monkeypatch):
         monkeypatch.setattr("twinstep.training.job.draw_curves", mock.Mock())
         monkeypatch.setattr(file_results, "_draw_predictions", mock.Mock())
         monkeypatch.setattr(file_results, "_draw_coefficients", mock.Mock())
+        monkeypatch.setattr(file_free_run, "draw", mock.Mock())
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +62,49 @@ def test_it_is_the_estimator_compiled_or_not(log, tmp_path, name, estimator):
     np.testing.assert_allclose(predictions(slow), predictions(fast), atol=1e-7)
 
 
-@pytest.mark.parametrize("options", ["", "optimizer=rls", "model.compiled=false"])
+@pytest.mark.parametrize("options", ["", "optimizer=rls", "model.compiled=false model.whiten=false", "optimizer=custom"])
 def test_resume_changes_no_bit(log, tmp_path, options):
     whole = run(tmp_path / "whole", ARX, f"data.path={log}", options)
     pieces = run(tmp_path / "pieces", ARX, f"data.path={log} steps=9", options)
     for steps in 103, 263, 700:
         assert train(f"resume={pieces} steps={steps}").code == 0
     assert_same_run(pieces, whole)
+
+
+def test_the_free_run_and_its_figures(log, tmp_path):
+    frame = pd.read_csv(log, engine="pyarrow")
+    model = ARXRegressor(2, 2, skip_missing=True).fit(frame.u[:525], frame.y[:525])
+    errors = (model.simulate(frame.u[523:], frame.y[523:525]) - frame.y[523:])[2:]
+    folder = run(tmp_path / "run", ARX, f"data.path={log}")
+    assert summary(folder)["free_run_rmse"] == pytest.approx(np.sqrt((errors**2).mean()))
+    fit = 100 * (1 - np.sqrt((errors**2).mean()) / frame.y[525:].std(ddof=0))
+    assert 99 < summary(folder)["free_run_fit"] == pytest.approx(fit)
+    assert (folder / "figures" / "free_run.png").exists()
+
+
+def test_a_free_run_starts_again_after_a_gap_and_outlasts_a_block(log):
+    data = FileStream(str(log), "y", na=2, nb=2)
+    whole = file_free_run.free_run(data, 520, intercept=True)  # u has a gap at row 400
+    assert whole.results["free_run_fit"] > 99
+    assert np.flatnonzero(np.isnan(whole.points[:, 2])).tolist() == [11, 12]
+    data.block_rows = 7
+    np.testing.assert_allclose(file_free_run.free_run(data, 520, True).points, whole.points)
+
+
+def test_a_schedule_reaches_the_matrix_gain(log, tmp_path):
+    stopping = "+scheduler={_target_:torch.optim.lr_scheduler.StepLR,step_size:50,gamma:0.0}"
+    frozen = summary(run(tmp_path / "frozen", ARX, f"data.path={log} steps=300", stopping))
+    short = summary(run(tmp_path / "short", ARX, f"data.path={log} steps=52"))
+    assert frozen["coefficients"] == short["coefficients"]
+
+
+@pytest.mark.parametrize("options", ["model.whiten=false", "optimizer=nesterov"])
+def test_a_scale_for_each_column_is_the_same_compiled_or_not(log, tmp_path, options):
+    fast, slow = (
+        run(tmp_path / flag, ARX, f"data.path={log} steps=300 model.compiled={flag}", options)
+        for flag in ("true", "false")
+    )
+    np.testing.assert_allclose(predictions(slow), predictions(fast), atol=1e-7)
 
 
 def test_rows_after_the_checkpoint_are_neither_lost_nor_doubled(log, tmp_path):

@@ -147,7 +147,7 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self, "estimator_")
         names = self._signals[:-1] if self._lags.nb else []
-        which = 0 if input is None and len(names) == 1 else input
+        which: Any = 0 if input is None and len(names) == 1 else input
         which = names.index(which) if which in names else which
         if not names:
             raise ValueError("a model without inputs has no transfer function")
@@ -296,8 +296,9 @@ def _columns(u: Any, count: int | None, samples: int | None = None) -> Array:
 
 def _signal_names(u: Any, y: Any, count: int) -> list[str]:
     def name(values: Any, default: str) -> str:
-        given = (np.ndim(values) == 2 and column_names(values)) or [getattr(values, "name", None)]
-        return given[0] if isinstance(given[0], str) else default
+        columns = column_names(values) if np.ndim(values) == 2 else None
+        given = columns[0] if columns else getattr(values, "name", None)
+        return given if isinstance(given, str) else default
 
     numbered = [name(u, "u")] if count == 1 else [f"u{j}" for j in range(count)]
     names = [*((np.ndim(u) == 2 and column_names(u)) or numbered), name(y, "y")]

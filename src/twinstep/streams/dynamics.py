@@ -1,13 +1,13 @@
 """A model on lags as a dynamic system: its free run, and its polynomials."""
 
-import math
-
 import numpy as np
+from numpy.typing import NDArray
 from scipy import signal
 
-from twinstep.loops.cache import cached_jit
 from twinstep.loops.chunk import Array
 from twinstep.streams.lags import Lags
+
+_OVERFLOWN = 1e150  # an unstable run must stay a number, or it would pass for a gap
 
 
 def free_run(lags: Lags, model: Array, series: Array, measured: Array | None = None) -> None:
@@ -24,22 +24,23 @@ def free_run(lags: Lags, model: Array, series: Array, measured: Array | None = N
     for j, taps in enumerate(_taps(lags, model) if lags.nb else ()):
         first = depth - lags.delay - lags.nb + 1
         forced += np.convolve(series[first : len(series) - lags.delay, j], taps, "valid")
-    run = series[:, -1].copy()
-    fallback = run if measured is None else np.ascontiguousarray(measured)
-    _recurse(model[: lags.na].copy(), forced, fallback, run)
-    series[:, -1] = run
-
-
-@cached_jit()
-def _recurse(feedback: Array, forced: Array, measured: Array, run: Array) -> None:
-    depth = len(run) - len(forced)
-    for t in range(depth, len(run)):
-        value = forced[t - depth]
-        for lag in range(1, len(feedback) + 1):
-            past = run[t - lag]
-            value += feedback[lag - 1] * (measured[t - lag] if math.isnan(past) else past)
-        # An unstable run must stay a number, or it would pass for a gap.
-        run[t] = value if math.isnan(value) else min(max(value, -1e150), 1e150)
+    run, na, below = series[:, -1], lags.na, _denominator(lags, model)
+    run[depth:] = np.nan
+    edges = depth + np.flatnonzero(np.diff(np.isnan(forced), prepend=True, append=True))
+    for first, stop in edges.reshape(-1, 2):
+        for start in range(first, stop):
+            past = run[start - na : start]
+            if measured is not None:
+                past = np.where(np.isnan(past), measured[start - na : start], past)
+            if not np.isnan(past).any():
+                out = forced[start - depth : stop - depth]
+                if na:
+                    state = np.convolve(model[:na], past)[na - 1 :]
+                    out = signal.lfilter([1.0], below, out, zi=state)[0]
+                run[start:stop] = np.nan_to_num(out, nan=_OVERFLOWN).clip(-_OVERFLOWN, _OVERFLOWN)
+                break
+            if measured is None:
+                return
 
 
 def rest_level(lags: Lags, model: Array) -> float:
@@ -48,7 +49,7 @@ def rest_level(lags: Lags, model: Array) -> float:
     return float(model[-1] / _denominator(lags, model).sum()) if stable else 0.0
 
 
-def poles(lags: Lags, model: Array) -> np.typing.NDArray[np.complex128]:
+def poles(lags: Lags, model: Array) -> NDArray[np.complex128]:
     """The largest comes first."""
     roots = np.roots(_denominator(lags, model)).astype(complex)
     return roots[np.argsort(-np.abs(roots), kind="stable")]

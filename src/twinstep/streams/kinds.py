@@ -23,11 +23,10 @@ FEW_TAPS = 64  # likewise, for a filter on its inputs alone
 _RATES = np.array([0.0, 0.05, 0.42, 1.35])
 _PRIORS = 1e8, 1e6, 1e2, 1.0  # the cautious lanes carry the first few rows
 _HANDICAPS = 1.0, 1.05, 1.1, 1.2  # a shorter memory must be clearly better
-_SCALE_RATES = 0.01, 0.01, 0.03, 0.1  # and is the first to believe a run of large errors
-_WIND_UP = (
-    100.0  # the middle lanes keep this much less of a direction than the rows bring on average
-)
-_SLACKS = 0.0, 0.0, 0.0, 1.0
+_SCALE_RATES = 0.01, 0.03, 0.1, 0.3  # and is the first to believe a run of large errors
+# A direction is not forgotten while rows excite it this many times less than they have on average.
+_WIND_UP = 5.0
+_SLACK = 2.0  # but the shortest memory can always forget down to the columns' present moves
 _MOST_LEVERAGE = 0.25  # below the certified limit: beyond it, the tuner's lag costs accuracy
 
 _PAUSE = 1 / 3  # a filter's steps shrink when its input falls below this share of its usual power
@@ -75,8 +74,8 @@ class MatrixLearner(Learner):
             forgetting = np.exp(-np.minimum(lr * _RATES / size, 5.0))
             lanes[:, matrix.FORGETTING], lanes[:, matrix.SCALE_RATE] = forgetting, _SCALE_RATES
             lanes[:, matrix.PRIOR] = _PRIORS
-            lanes[:, matrix.REACH, 1:] = np.multiply(_WIND_UP, 1 - forgetting[1:])
-            lanes[:, matrix.SLACK] = _SLACKS
+            lanes[:, matrix.REACH, 1:] = _WIND_UP * (1 - forgetting[1:])
+            lanes[:, matrix.SLACK, -1] = _SLACK * (1 - forgetting[-1])
             head[:, matrix.BETA], head[:, matrix.LEAK] = beta, min(lr * mu, 1.0)
             head[:, matrix.LEVERAGE] = min(leverage_limit(beta), _MOST_LEVERAGE)
         elif self.method == NLMS:
