@@ -62,7 +62,9 @@ def test_it_is_the_estimator_compiled_or_not(log, tmp_path, name, estimator):
     np.testing.assert_allclose(predictions(slow), predictions(fast), atol=1e-7)
 
 
-@pytest.mark.parametrize("options", ["", "optimizer=rls", "model.compiled=false model.whiten=false", "optimizer=custom"])
+@pytest.mark.parametrize(
+    "options", ["", "optimizer=rls", "model.compiled=false model.whiten=false"]
+)
 def test_resume_changes_no_bit(log, tmp_path, options):
     whole = run(tmp_path / "whole", ARX, f"data.path={log}", options)
     pieces = run(tmp_path / "pieces", ARX, f"data.path={log} steps=9", options)
@@ -98,7 +100,7 @@ def test_a_schedule_reaches_the_matrix_gain(log, tmp_path):
     assert frozen["coefficients"] == short["coefficients"]
 
 
-@pytest.mark.parametrize("options", ["model.whiten=false", "optimizer=nesterov"])
+@pytest.mark.parametrize("options", ["model.whiten=false", "optimizer=sgd"])
 def test_a_scale_for_each_column_is_the_same_compiled_or_not(log, tmp_path, options):
     fast, slow = (
         run(tmp_path / flag, ARX, f"data.path={log} steps=300 model.compiled={flag}", options)

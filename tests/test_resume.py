@@ -41,6 +41,7 @@ def check(folder, setting, cut, steps):
         "data=bilinear optimizer=alt_adam optimizer.critic_steps=2 lookahead.period=5",
         "optimizer=ht model.compiled=false",
         "data=game optimizer=custom",
+        "data=control data.replicas=2 data.period=20 model.settling=5",
     ],
 )
 def test_streams_and_games(setting, tmp_path):

@@ -56,7 +56,7 @@ class Stepwise(DiagonalLearner):
             before = self.steps
             if not super()._run(x[t : t + 1], y[t:], weights, out[t:], output):
                 return t
-            if self.steps > before:
+            if self.steps > max(before, online.WARM_UP * self.shape.calibrate):
                 for theirs, ours in zip(lent, own, strict=True):
                     theirs[:] = ours
                 self._step(torch.tensor(rows[None, online.ROW]), y[t].item())
