@@ -298,6 +298,7 @@ SHAPES = {
     "per cent": lambda rng: rng.integers(0, 100, N),
     "at rest": lambda rng: rng.normal(size=N) * (K < 200),
     "one spike": lambda rng: rng.normal(size=N) + 1e6 * (K == 99),
+    "rare events": lambda rng: np.isin(K, [9, 99]) + 2 * (np.arange(N) == N - rng.integers(1, 99)),
     "staircase": lambda rng: K // 12,
     "heating": lambda rng: 80 - 60 * np.exp(-K / rng.uniform(50, 500)),
     "cooling": lambda rng: 20 + 60 * np.exp(-K / rng.uniform(50, 500)),

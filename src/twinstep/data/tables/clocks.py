@@ -66,14 +66,22 @@ class Column:
 
     Args:
         kind: What it holds, if not numbers.
+        head: The spool's first rows.
         leads: Whether it stands where time usually does, and the model can do without it.
         alone: Whether no other column is plainly time.
     """
 
     def __init__(
-        self, spool: Spool, place: int, name: str, kind: str | None, leads: bool, alone: bool
+        self,
+        spool: Spool,
+        head: Array,
+        place: int,
+        name: str,
+        kind: str | None,
+        leads: bool,
+        alone: bool,
     ) -> None:
-        self.place, self.kind, self._spool = place, kind, spool
+        self.place, self.kind, self._spool, self._head = place, kind, spool, head[:, place]
         self._leads, self._alone, self._name = leads, alone, _own_name(name).casefold()
         self._quantity = bool(_QUANTITY.search(_own_name(name)))
         self.field = _field(self._name, _FIELDS)
@@ -84,8 +92,7 @@ class Column:
 
     @cached_property
     def _values(self) -> Array:
-        values = self._spool.head()[:, self.place]
-        values = values[1:-EDGE] if len(values) > 3 * EDGE else values
+        values = self._head[1:-EDGE] if len(self._head) > 3 * EDGE else self._head
         return values[~np.isnan(values)]
 
     @cached_property
@@ -101,7 +108,10 @@ class Column:
     @cached_property
     def _neighbours(self) -> Array:
         """Values that would follow each other if the column were sorted."""
-        if self._one_way > 0.9 or len(self._spool) < 2 * len(self._values) or not self._one_way:
+        short = len(self._spool) < 2 * len(self._values)
+        # Of numbered columns there may be thousands, and this reads the whole table.
+        numbered = re.search(r"\d", self._name) and not self._leads
+        if short or numbered or not 0 < self._one_way <= 0.9:
             return self._values
         low, high = np.quantile(self._values, [0.5, 0.5 + min(_SLICE / len(self._spool), 0.5)])
         found: list[Array] = []

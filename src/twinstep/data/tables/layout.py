@@ -46,9 +46,10 @@ class Layout:
     labelled: bool = False  # the first column is text, which may start like a comment
 
     def is_comment(self, line: str) -> bool:
-        if not (marked := bool(_COMMENT.match(line))) or not self.labelled:
-            return marked
-        return not _is_row(split(line, self.separator), self.fields, self.numeric)
+        marked = bool(_COMMENT.match(line))
+        if marked and self.labelled and len(cells := split(line, self.separator)) == self.fields:
+            return not any(_is_value(cells[j]) for j in self.numeric)
+        return marked
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -155,10 +156,6 @@ def _find_header(
         if (dated_gap or any(map(_is_value, cells(i)))) and not _PROSE.match(lines[i]):
             return header, i, f"Line {header + 1} was taken as the header."
     raise ValueError("it has no rows")
-
-
-def _is_row(cells: list[str], fields: int, numeric: list[int]) -> bool:
-    return len(cells) == fields and any(_is_value(cells[j]) for j in numeric)
 
 
 def _fitness(lines: list[str], separator: str) -> float:

@@ -166,10 +166,18 @@ class Reading:
         self.spool.keep(0, end)
 
     def _judge(self) -> list[Column]:
-        source = self._source
+        source, head = self._source, self.spool.head()
         timed = any(map(says_time, source.names)) or {DATES, HOURS} & {*source.kinds.values()}
         return [
-            Column(self.spool, j, self.names[j], source.kinds.get(k), k in self._leading, not timed)
+            Column(
+                self.spool,
+                head,
+                j,
+                self.names[j],
+                source.kinds.get(k),
+                k in self._leading,
+                not timed,
+            )
             for j, k in enumerate(self._columns)
             if j != self._goal
         ]
@@ -199,7 +207,7 @@ class Reading:
         return clock
 
     def _leave_out(self, judged: list[Column], clock: Clock | None) -> None:
-        source, unused = self._source, self._unused
+        source, unused, changing = self._source, self._unused, self._changing_flags()
         for column in judged[: self._goal] if self._by_default else ():
             j, number = column.place, self._columns[column.place]
             if number in source.aside:
@@ -207,8 +215,7 @@ class Reading:
             elif 2 * self._present[j] < self._present[-1]:
                 unused[number] = "mostly missing"
             elif column.kind:  # a word that never changes is a label
-                ends = [f.reduce(b[:, j]) for b in self.spool.blocks() for f in (np.fmin, np.fmax)]
-                unused |= {number: "text"} if np.nanmin(ends) == np.nanmax(ends) else {}
+                unused |= {} if j in changing else {number: "text"}
             elif number in self._told or (clock and j in clock.columns) or column.is_time:
                 unused[number] = "time"
         self.used = [j for j in range(self._goal + 1) if self._columns[j] not in unused]
@@ -221,6 +228,16 @@ class Reading:
             why = {j: "text" if why == MONTH_NAMES else why for j, why in sorted(unused.items())}
             left_out = (f"{source.names[j]} ({why[j]})" for j in why)
             self.notes.append(f"not inputs: {', '.join(left_out)}")
+
+    def _changing_flags(self) -> set[int]:
+        places = np.setdiff1d(np.arange(self._goal), self._hashed)
+        true = false = np.zeros(len(places), bool)
+        for block in self.spool.blocks() if len(places) else ():
+            true, false = (
+                true | (block[:, places] == 1).any(0),
+                false | (block[:, places] == 0).any(0),
+            )
+        return set(places[true & false].tolist())
 
     def _drop_totals(self, clock: Clock | None) -> None:
         spool = self.spool
@@ -241,9 +258,10 @@ class Reading:
         self, columns: Sequence[int], start: int = 0, stop: float = math.inf
     ) -> None:
         faults = [self._source.faults.get(self._columns[j], {}) for j in columns]
-        if found := [
-            fault for some in faults for fault in some.items() if start <= fault[0] < stop
-        ]:
+        found = [
+            (row, told) for some in faults for row, told in some.items() if start <= row < stop
+        ]
+        if found:
             raise ValueError(min(found, key=lambda fault: fault[0])[1])
 
 

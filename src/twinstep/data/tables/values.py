@@ -72,14 +72,15 @@ class Survey:
             from_sum = np.abs(rows - total) / np.maximum(np.abs(total), spread)
             return np.asarray(np.fmin(from_sum, np.abs(rows - total / count) / spread))
 
-        # A signal that halves at each step starts with the sum of the rest: the top needs more.
-        matched = beyond & (np.abs(row / total - 1) < _NEAR)
-        if matched.any() and (at_end or not (distance(row) > _NEAR).any()):
+        # One column may match by chance: a signal that halves starts with the sum of the rest.
+        known, far = ~np.isnan(row), distance(row) > _NEAR
+        agreed = labelled or far.sum() <= known.sum() / 2 * at_end
+        if agreed and (beyond & (np.abs(row / total - 1) < _NEAR)).any():
             return True
-        if (beyond & (np.abs(2 * row / total - 1) < 1e-4)).any():
+        if (beyond & (np.abs(2 * row / total - 1) < 1e-4))[known].all():
             raise ValueError("its last rows have a total of subtotals. Remove the rows of both.")
         # Within the range of the data, a row must be nearer than chance would bring it.
-        judged = ~np.isnan(row) & (self._low < self._high)
+        judged = known & (self._low < self._high)
         near = distance(row)[judged]
         alone = not (distance(sample)[:, judged] <= near).all(1).any()
         if not len(near) or near.max() > _NEAR:
@@ -90,6 +91,8 @@ class Survey:
         """A value far from all others is a code, if it looks or repeats like one."""
         head = self._spool.head()
         for name, j, *extremes in zip(names, self._used, self._low, self._high, strict=True):
+            if extremes[0] == extremes[1]:
+                continue
             values, counts = np.unique(head[~np.isnan(head[:, j]), j], return_counts=True)
             found = (self._evidence(j, value, values) for value in extremes)
             for value, evidence in *filter(None, found), *_standing_out(values, counts):
@@ -105,7 +108,8 @@ class Survey:
         kin = len(close) < 4 and all(_CODE.fullmatch(_spell(other)) for other in close)
         codes = [value, *(close if kin else ())]  # such as -999 and -998
         rest = np.setdiff1d(first, codes, assume_unique=True)
-        if len(rest) > 1 and not _is_code(value, 3, rest[0], rest[-1], 100):
+        possible = _is_code(value, 3, rest[0], rest[-1], 100) if len(rest) > 1 else abs(value) >= 9
+        if not possible:
             return None
         count, low, high, seen = 0, np.inf, -np.inf, np.empty(0)
         for block in self._spool.blocks():
