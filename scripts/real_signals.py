@@ -1,11 +1,10 @@
-"""The tables of docs/real-signals.md: the tuner beside padasip's NLMS and RLS, both tuned.
+"""The tables of docs/real-signals.md: the regressors' defaults beside rivals tuned in hindsight.
 
 python scripts/real_signals.py FOLDER
 """
 
 import argparse
 import itertools
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +13,29 @@ import pandas as pd
 import soundfile
 from scipy.signal import fftconvolve
 
-from twinstep import ARXRegressor, FIRRegressor, RLSRegressor, TunerRegressor
+from twinstep import FIRRegressor, NLMSRegressor, RLSRegressor, TunerRegressor
 from twinstep.streams.lags import Lags
 
-STEPS = (0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 1.0, 1.5, 1.9)
 FORGETTING = (0.95, 0.98, 0.99, 0.999, 1.0)
 TAPS = 256
+# Each record's file, its columns with the target last (by default all), and na, nb and the delay.
+RECORDS = {
+    "Aircraft flutter": ("flutter.csv", None, 6, 6, 1),
+    "Heating": ("heating.csv", None, 2, 2, 1),
+    "Winding": ("winding.csv", None, 3, 3, 1),
+    "DC motor": ("dc_motor.csv", None, 2, 2, 1),
+    "DC motor, sampled fast": ("dc_motor_fast.csv", None, 2, 2, 1),
+    "Buck converter": ("buck.csv", None, 2, 2, 1),
+    "Tanks, first record": ("dataBenchmark.csv", ["uEst", "yEst"], 4, 4, 1),
+    "Tanks, second record": ("dataBenchmark.csv", ["uVal", "yVal"], 4, 4, 1),
+    "ECG": ("ecg.csv", None, 8, 0, 0),
+    "Water flow": ("water_flow.csv", None, 3, 0, 0),
+    "CO2": ("co2.csv", ["co2"], 4, 0, 0),
+    "Sunspots": ("sunspots.csv", ["SUNACTIVITY"], 9, 0, 0),
+    "Diabetes": ("diabetes.csv", None, 0, 1, 0),
+    "Health insurance": ("randhie.csv", None, 0, 1, 0),
+    "Chick weights": ("chick_weights.csv", None, 0, 1, 0),
+}
 
 
 def find(folder, name):
@@ -29,57 +45,56 @@ def find(folder, name):
 
 
 def rmse(errors):
-    """Over the second half, where there is a prediction."""
-    return np.sqrt(np.nanmean(errors[len(errors) // 2 :] ** 2))
+    return float(np.sqrt(np.mean(np.square(errors))))
 
 
-def regressors(u, y, lags):
-    """The rows that twinstep learns from, and their regressors."""
-    series = np.column_stack([y] if u is None else [u, y])
+def late(errors):
+    """Over the second half."""
+    return rmse(errors[len(errors) // 2 :])
+
+
+def regressors(series, lags):
+    """The complete rows, and their targets."""
     rows, blocks = zip(*lags.blocks(series), strict=True)
-    return np.concatenate(rows) + lags.depth, np.concatenate(blocks)
+    return np.concatenate(blocks), series[np.concatenate(rows) + lags.depth, -1]
 
 
-def peer_error(kind, rows, x, y, **settings):
-    errors = np.full(len(y), np.nan)
-    errors[rows] = kind(x.shape[1], w="zeros", **settings).run(y[rows], x)[1]
-    return rmse(errors)
+def load(folder, name):
+    file, columns, *orders = RECORDS[name]
+    table = pd.read_csv(find(folder, file))
+    series = table[columns or table.columns].to_numpy(float)
+    return regressors(series, Lags(series.shape[1] - 1, *orders))
 
 
-def forecast(u, y, na, nb):
-    """One-step errors of an ARX model. padasip gets a column of ones if that helps it."""
-    rows, x = regressors(u, y, Lags(int(u is not None), na, nb, 1))
-    inputs, filters = (x, np.column_stack([x, np.ones(len(x))])), padasip.filters
+def rls_predictions(z, y):
+    """Square-root RLS from a diffuse start, a column for each forgetting factor."""
+    growth, out = np.array(FORGETTING) ** -0.5, np.empty((len(y), len(FORGETTING)))
+    root = np.tile(1e6 * np.eye(z.shape[1]), (len(FORGETTING), 1, 1))
+    weights = np.zeros(root.shape[:2])
+    for t, row in enumerate(z):
+        out[t], f = weights @ row, row @ root
+        gain, n = (root @ f[..., None])[..., 0], 1 + (f * f).sum(1)
+        weights += gain * ((y[t] - out[t]) / n)[:, None]
+        root -= gain[..., None] * (f / (n + np.sqrt(n))[:, None])[:, None]
+        root *= np.where(np.abs(root).max((1, 2)) < 1e7, growth, 1.0)[:, None, None]
+    return out
 
-    def ours(estimator):
-        return rmse(ARXRegressor(na, nb, estimator=estimator, skip_missing=True).filter(u, y) - y)
 
-    def best(kind, rates, guards):
-        grid = itertools.product(inputs, rates, guards)
-        return np.nanmin([peer_error(kind, rows, x, y, mu=mu, eps=eps) for x, mu, eps in grid])
-
-    repeated = np.full(len(y), np.nan)
-    repeated[rows] = y[rows] - y[rows - 1]
-    return {
-        "Tuner, defaults": ours(None),
-        "Tuner, `lr=0.2`": ours(TunerRegressor(lr=0.2)),
-        "Last value": rmse(repeated),
-        "padasip NLMS": best(filters.FilterNLMS, STEPS, (1e-3, 1.0)),
-        "padasip RLS": best(filters.FilterRLS, FORGETTING, (1e-3, 1.0)),
-        "`RLSRegressor`": ours(RLSRegressor()),
+def ratios(x, y):
+    """Our errors over those of least squares, and of the best RLS on standardised columns."""
+    z = np.column_stack([(x - x.mean(0)) / x.std(0), np.ones(len(x))])
+    least, best = (
+        rmse(z @ np.linalg.lstsq(z, y)[0] - y),
+        min(map(late, rls_predictions(z, y).T - y)),
+    )
+    online = {
+        "Default": TunerRegressor(),
+        "`whiten=False`": TunerRegressor(whiten=False),
+        "`NLMSRegressor`": NLMSRegressor(),
+        "`RLSRegressor`": RLSRegressor(),
     }
-
-
-def forecasts(folder):
-    tanks = pd.read_csv(find(folder, "dataBenchmark.csv"))
-    co2 = pd.read_csv(find(folder, "co2.csv")).co2.to_numpy()
-    sunspots = pd.read_csv(find(folder, "sunspots.csv")).SUNACTIVITY.to_numpy()
-    return {
-        "Tanks, first record": forecast(tanks.uEst.to_numpy(), tanks.yEst.to_numpy(), 4, 4),
-        "Tanks, second record": forecast(tanks.uVal.to_numpy(), tanks.yVal.to_numpy(), 4, 4),
-        "CO2": forecast(None, co2, 4, 0),
-        "Sunspots": forecast(None, sunspots, 9, 0),
-    }
+    fit = {"`fit`": rmse(TunerRegressor().fit(x, y).predict(x) - y) / least}
+    return fit | {name: late(model.filter(x, y) - y) / best for name, model in online.items()}
 
 
 def microphone(folder, snr):
@@ -90,51 +105,39 @@ def microphone(folder, snr):
     return speech, echo + noise * echo.std() * 10 ** (-snr / 20)
 
 
-def seconds(work):
-    began = time.process_time()
-    work()
-    return time.process_time() - began
+def nlms_error(u, y, settings):
+    """padasip's, at the best of these steps and regularisers."""
+    x, target = regressors(np.column_stack([u, y]), Lags(1, 0, TAPS, 0))
+    filters = (padasip.filters.FilterNLMS(TAPS, mu=mu, eps=eps, w="zeros") for mu, eps in settings)
+    return min(late(np.append(y[: TAPS - 1], nlms.run(target, x)[1])) for nlms in filters)
 
 
 def cancellation(folder, snr):
     u, y = microphone(folder, snr)
-    rows, x = regressors(u, y, Lags(1, 0, TAPS, 0))
-
-    def theirs(mu, eps):
-        return peer_error(padasip.filters.FilterNLMS, rows, x, y, mu=mu, eps=eps)
-
-    def ours(estimator=None):
-        return rmse(FIRRegressor(TAPS, estimator=estimator).filter(u, y) - y)
-
     errors = {
-        "Tuner, defaults": ours(),
-        "Tuner, `lr=0.2`": ours(TunerRegressor(lr=0.2)),
-        "padasip NLMS": min(
-            itertools.starmap(theirs, itertools.product((0.1, 0.3, 0.5, 1.0), (1e-3, 1e-2, 0.1)))
-        ),
+        "Default": late(FIRRegressor(TAPS).filter(u, y) - y),
+        "`lr=0.2`": late(FIRRegressor(TAPS, estimator=TunerRegressor(lr=0.2)).filter(u, y) - y),
+        "padasip NLMS": nlms_error(u, y, itertools.product((0.1, 0.3, 0.5, 1), (1e-3, 1e-2, 0.1))),
     }
-    speed = min(seconds(lambda: theirs(0.5, 0.01)) for _ in range(2)) / min(
-        seconds(ours) for _ in range(5)
-    )
-    decibels = {name: 20 * np.log10(rmse(y) / error) for name, error in errors.items()}
-    return decibels | {"Speed, over padasip's": speed}
+    return {name: 20 * np.log10(late(y) / error) for name, error in errors.items()}
 
 
-def show(title, table):
-    columns = next(iter(table.values()))
-    print(f"| {title} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
-    for name, row in table.items():
-        print(f"| {name} | {' | '.join(f'{value:#.3g}' for value in row.values())} |")
+def show(title, table, decimals):
+    print(f"| {title} | {' | '.join(table.columns)} |\n|{'---|' * (len(table.columns) + 1)}")
+    for name, row in table.iterrows():
+        print(f"| {name} | {' | '.join(f'{value:.{decimals}f}' for value in row)} |")
     print()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds the five files, at any depth")
+    parser.add_argument("folder", type=Path, help="holds the files, at any depth")
     folder = parser.parse_args().folder
-    with np.errstate(over="ignore", invalid="ignore"):  # some of padasip's settings diverge
-        show("One-step RMSE", forecasts(folder))
-    show("ERLE, dB", {f"SNR {snr} dB": cancellation(folder, snr) for snr in (30, 40, 60)})
+    table = pd.DataFrame({name: ratios(*load(folder, name)) for name in RECORDS}).T
+    overall = table.agg(["median", "max"]).set_axis(["**Median**", "**Worst**"])
+    show("Record", pd.concat([table, overall]), 3)
+    echoes = {f"SNR {snr} dB": cancellation(folder, snr) for snr in (30, 40, 60)}
+    show("ERLE, dB", pd.DataFrame(echoes).T, 1)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from scipy.signal import lfilter
+from scipy.signal import dlsim, lfilter
 
-from twinstep import ARXRegressor, FIRRegressor, RLSRegressor
+from twinstep import ARXRegressor, FIRRegressor, RLSRegressor, TunerRegressor
 from twinstep.streams.lags import Lags
 
 
@@ -103,3 +103,71 @@ def test_the_docs_examples_print_what_they_say(capsys):
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, {})
         assert f"# {capsys.readouterr().out}" in example
+
+
+def noisy_plant(seed, rows=500):
+    u, noise = np.random.default_rng(seed).normal(size=(2, rows))
+    return u, lfilter([0, 0.5], [1, -0.8], u) + lfilter([0.1], [1, -0.8], noise)
+
+
+def test_the_model_as_a_system():
+    u, y = plant()
+    model = ARXRegressor(2, 2, delay=2).fit(1e20 * (u - 10), y)
+    assert sorted(model.poles_, key=np.imag) == pytest.approx(
+        sorted(np.roots([1, -1.2, 0.5]), key=np.imag)
+    )
+    np.testing.assert_allclose(model.simulate(1e20 * (u - 10)), y)
+    system = model.to_dlti(dt=0.1)
+    assert system.dt == 0.1
+    np.testing.assert_allclose(system.num, [0.5e-20, 0.25e-20])
+    system = ARXRegressor(2, 2, delay=2).fit(u, y).to_dlti()
+    np.testing.assert_allclose(dlsim(system, u - 10)[1][:, 0], y - 300, atol=1e-8)
+
+
+def test_a_free_run_from_measured_outputs_and_a_forecast():
+    u, y = plant()
+    model = ARXRegressor(2, 2, delay=2).fit(u[:1000], y[:1000])
+    np.testing.assert_allclose(model.simulate(u[1500:], y[1500:1503]), y[1500:])
+    np.testing.assert_allclose(model.forecast(50, u[1000:1048]), y[1000:1050])
+    assert model.forecast(2)[0] == pytest.approx(model.predict_next())
+    with pytest.raises(ValueError, match="needs u at the next 48 to 50"):
+        model.forecast(50)
+    with pytest.raises(ValueError, match="first 3 to"):
+        model.simulate(u, y[:2])
+    wave = np.sin(0.3 * np.arange(200))
+    np.testing.assert_allclose(ARXRegressor(2).fit(None, wave[:150]).forecast(50), wave[150:])
+
+
+def test_each_input_has_its_transfer_function():
+    u = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"])
+    model = ARXRegressor(1, 1, delay=0).fit(u, lfilter([1], [1, -0.5], 2 * u.a + 3 * u.b))
+    assert model.to_dlti(input="b").num == pytest.approx([3, 0])
+    with pytest.raises(ValueError, match=r"one of \['a', 'b'\]"):
+        model.to_dlti()
+
+
+def test_standard_errors_are_those_of_least_squares():
+    u, y = noisy_plant(0)
+    x = np.column_stack([y[:-1], u[:-1], np.ones(499)])
+    variance = np.linalg.lstsq(x, y[1:])[1] / (499 - 3)
+    expected = np.sqrt(variance * np.diag(np.linalg.inv(x.T @ x)))[:2]
+    np.testing.assert_allclose(ARXRegressor(1, 1).fit(u, y).standard_errors_, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("estimator", [None, RLSRegressor(0.98)])
+def test_a_running_models_standard_errors_match_its_scatter(estimator):
+    models = [ARXRegressor(1, 1, estimator=estimator) for _ in range(150)]
+    models = [model.partial_fit(*noisy_plant(seed)) for seed, model in enumerate(models)]
+    scores = np.array([(model.coef_ - [0.8, 0.5]) / model.standard_errors_ for model in models])
+    assert scores.std(0) == pytest.approx([1, 1], abs=0.2)
+
+
+def test_settings_reach_a_running_model():
+    u, y = plant()
+    model = ARXRegressor(2, 2, 2, estimator=RLSRegressor(1.0)).fit(u[:, None], y[:, None])
+    model.set_params(estimator__forgetting=0.9).update(u[0], y[0])
+    assert model.estimator_.forgetting == 0.9
+    model = ARXRegressor(2, 2, 2).fit(u, y)
+    before = model.coef_
+    model.set_params(estimator=TunerRegressor(lr=0.0)).partial_fit(u, -y)
+    np.testing.assert_array_equal(model.coef_, before)

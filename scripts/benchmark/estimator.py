@@ -1,14 +1,17 @@
-"""`TunerRegressor` with its defaults, input checks and calibration included."""
+"""The regressors, input checks included."""
 
+import gc
+import time
 from collections.abc import Iterator
 
 import numpy as np
 import padasip
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 from sklearn.linear_model import SGDRegressor
-from timing import Row, race, versus
+from timing import Row, Timing, duration, race, versus
 
-from twinstep import TunerRegressor
+from twinstep import ARXRegressor, FIRRegressor, TunerRegressor
 
 NORMALISED = dict(
     learning_rate="pa2",
@@ -32,52 +35,93 @@ def assert_learned(weights, truth) -> None:
     assert np.linalg.norm(weights - truth) < 0.02 * np.linalg.norm(truth)
 
 
-def arrays(dim: int) -> Iterator[Row]:
+def defaults(dim: int) -> Iterator[Row]:
+    x, y, truth = stream(rows := 20_000, dim, correlation=0.99)
+    ours, whole = TunerRegressor(), TunerRegressor()
+    theirs = padasip.filters.FilterRLS(dim, mu=0.999, w="zeros")
+    calls = lambda: ours.filter(x, y), lambda: whole.fit(x, y), lambda: theirs.run(y, x)
+    filter_, fit, peer = race(*calls, rounds=3)
+    for weights in ours.coef_, whole.coef_, theirs.w:
+        assert_learned(weights, truth)
+    for name, timing in ("filter", filter_), ("fit", fit._replace(first=None)):
+        work = f"`{name}`, {dim} regressors, a sample"
+        yield versus(work, timing, "padasip RLS", peer, 50 if dim <= 8 else 15, rows)
+
+
+def unwhitened(dim: int) -> Row:
     """A stream that is under way: each call brings more rows to the same model."""
     x, y, truth = stream(rows := min(2**23 // dim, 10**6), dim)
-    ours, theirs = TunerRegressor(), SGDRegressor(**NORMALISED)
-    calls = ours.partial_fit, ours.filter, theirs.partial_fit
-    fit, filter_, peer = race(*(lambda call=call: call(x, y) for call in calls), rounds=7)
+    ours, theirs = TunerRegressor(whiten=False), SGDRegressor(**NORMALISED)
+    mine, peer = race(lambda: ours.partial_fit(x, y), lambda: theirs.partial_fit(x, y), rounds=7)
     assert_learned(ours.coef_, truth)
     assert_learned(theirs.coef_, truth)
-    for name, timing in ("partial_fit", fit), ("filter", filter_._replace(first=None)):
-        work = f"`{name}`, {dim} regressors, a sample"
-        yield versus(work, timing, "scikit-learn", peer, 2.5, rows)
+    work = f"`partial_fit`, `whiten=False`, {dim} regressors, a sample"
+    return versus(work, mine, "scikit-learn", peer, 2.5, rows)
 
 
-def whitened(dim: int) -> Row:
-    x, y, truth = stream(rows := 20_000, dim, correlation=0.99)
-    ours, theirs = TunerRegressor(), padasip.filters.FilterRLS(dim, mu=0.999, w="zeros")
-    mine, peer = race(lambda: ours.filter(x, y), lambda: theirs.run(y, x), rounds=2)
-    assert ours.whitened_
-    assert_learned(ours.coef_, truth)
-    assert_learned(theirs.w, truth)
-    return versus(
-        f"`filter`, {dim} whitened regressors, a sample", mine, "padasip RLS", peer, 20, rows
-    )
+def long_filter(taps: int) -> Row:
+    """padasip is handed its matrix, and only its first rows: it stores the weights of each."""
+    rng, rows, few = np.random.default_rng(0), 100_000, 5000
+    u, truth = rng.normal(size=rows), rng.normal(size=taps)
+    y = lfilter(truth, 1, u) + 0.01 * rng.normal(size=rows)
+    x = sliding_window_view(u, taps)[:few, ::-1].copy()
+    models, theirs = [], padasip.filters.FilterNLMS(taps, mu=0.5, w="zeros")
+
+    def ours() -> None:
+        models.append(FIRRegressor(taps))
+        models[-1].filter(u, y)
+
+    mine, peer = race(ours, lambda: theirs.run(y[taps - 1 :][:few], x))
+    assert_learned(models[-1].coef_, truth)
+    peer = Timing(peer.best * rows / few, None)
+    return versus(f"`FIRRegressor`, {taps} taps, a sample", mine, "padasip NLMS", peer, 15, rows)
 
 
-def one_by_one(dim: int) -> Row:
+def in_a_loop(dim: int) -> Iterator[Row]:
+    """Learn from a sample and read the model, as a controller does."""
     x, y, truth = stream(rows := 10_000, dim)
     samples = list(zip(x, y.tolist(), strict=True))
-    ours, theirs = TunerRegressor(), padasip.filters.FilterNLMS(dim, mu=0.5, w="zeros")
+    signals = list(zip(x[:, 0].tolist(), y.tolist(), strict=True))
+    ours, arx = TunerRegressor(), ARXRegressor(dim // 2, dim // 2)
+    theirs = padasip.filters.FilterRLS(dim, mu=0.999, w="zeros")
 
-    def update() -> None:
-        for phi, target in samples:
-            ours.update(phi, target)
+    def update(model, pairs) -> None:
+        for phi, target in pairs:
+            model.update(phi, target)
+            _ = model.coef_, model.intercept_
 
     def adapt() -> None:
         for phi, target in samples:
             theirs.adapt(target, phi)
+            _ = theirs.w
 
-    mine, peer = race(update, adapt)
+    mine, lagged, peer = race(lambda: update(ours, samples), lambda: update(arx, signals), adapt)
     assert_learned(ours.coef_, truth)
     assert_learned(theirs.w, truth)
-    return versus(f"`update`, {dim} regressors", mine, "padasip NLMS", peer, 2, rows)
+    work = f"`update`, `coef_` and `intercept_`, {dim} regressors"
+    yield versus(work, mine, "padasip RLS", peer, 2, rows)
+    yield versus("The same on `ARXRegressor`", lagged, "padasip RLS", peer, 2, rows)
+
+
+def slowest_call(calls: int = 10**6) -> Row:
+    """After a new model's first call. The operating system's interruptions count too."""
+    x, y, _ = stream(calls + 1, 4)
+    model, seconds, clock = TunerRegressor(), np.empty(calls), time.perf_counter
+    model.update(x[0], y[0])
+    gc.collect()
+    for t, (phi, target) in enumerate(zip(x[1:], y[1:], strict=True)):
+        began = clock()
+        model.update(phi, target)
+        seconds[t] = clock() - began
+    slowest, rare = duration(seconds.max()), duration(np.quantile(seconds, 0.999))
+    return Row("The slowest of a million `update`s", f"{slowest}; 99.9% are under {rare}")
 
 
 def rows() -> Iterator[Row]:
-    for dim in 4, 16, 100, 1024:
-        yield from arrays(dim)
-    yield from map(whitened, (4, 32))
-    yield from map(one_by_one, (16, 300))
+    for dim in 3, 8, 32:
+        yield from defaults(dim)
+    yield from map(unwhitened, (4, 16, 100, 1024))
+    yield from map(long_filter, (256, 1024, 2048))
+    for dim in 4, 16:
+        yield from in_a_loop(dim)
+    yield slowest_call()

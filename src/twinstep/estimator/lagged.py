@@ -14,6 +14,7 @@ from twinstep.estimator.inputs import as_floats, as_weights, check_finite, check
 from twinstep.estimator.online import OnlineRegressor
 from twinstep.estimator.regressors import TunerRegressor
 from twinstep.loops.chunk import Array
+from twinstep.loops.online import LARGEST
 from twinstep.streams import dynamics
 from twinstep.streams.kinds import make_learner
 from twinstep.streams.lags import Lags, Rows
@@ -64,19 +65,24 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
     def update(self, u: Any, y: float, sample_weight: float | None = None) -> float:
         """Learn from one sample, and return the prediction made before learning."""
         model = self.__dict__.get("estimator_")
-        if model is not None and model.n_samples_seen_ and isinstance(y, float):
+        if model is not None and isinstance(y, float) and model._learner.seen:
             history, lags = self._history, self._lags
             series = np.empty((len(history) + 1, lags.inputs + 1))
             series[:-1], series[-1, -1] = history, y
             if isinstance(u, float) and lags.inputs == 1:
-                series[-1, 0] = u
+                series[-1, 0], size = u, abs(u)
             else:
-                series[-1, :-1] = self._one(u)
-            if np.vdot(series, series) < 1e180:  # otherwise `filter` skips it, or says why not
+                series[-1, :-1] = inputs = self._one(u)
+                size = abs(inputs).sum()
+            if size < LARGEST:
                 self._pass_gains()
-                prediction: float = model.update(lags.last(series), y, sample_weight)
-                self._history = series[1:]
-                return prediction
+                try:
+                    prediction: float = model.update(lags.last(series), y, sample_weight)
+                except ValueError:
+                    pass  # `filter` skips the sample, or says why not
+                else:
+                    self._history = series[1:]
+                    return prediction
         rows = u.to_frame().T if hasattr(u, "to_frame") else None if u is None else [np.ravel(u)]
         return float(self.filter(rows, [y], sample_weight)[0])
 
@@ -173,13 +179,12 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
 
     @property
     def intercept_(self) -> float:
-        return float(self._reporting.intercept_)
+        return self._reporting.intercept_  # type: ignore[no-any-return]
 
     @property
     def _reporting(self) -> OnlineRegressor:
         """Before the first sample, `estimator` answers with its `initial_coef`."""
-        starts = self.estimator is not None and self.estimator.initial_coef is not None
-        if starts and "estimator_" not in self.__dict__:
+        if "estimator_" not in self.__dict__ and hasattr(self.estimator, "coef_"):
             return clone(self.estimator)  # type: ignore[no-any-return]
         return self.estimator_
 

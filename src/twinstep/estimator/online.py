@@ -114,14 +114,14 @@ class OnlineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         """Before the first sample, `initial_coef`, so that a controller can begin with it."""
         if self._learner is None and self.initial_coef is not None:
             return as_floats("initial_coef", self.initial_coef).copy()
-        model = self._fitted.model
+        model = (self._learner or self._fitted).model
         return (model[:, :-1] if self._target_shape else model[0, :-1]).copy()
 
     @property
     def intercept_(self) -> Any:
         if self._learner is None and self.initial_coef is not None:
             return np.zeros(len(self.coef_)) if self.coef_.ndim > 1 else 0.0
-        model = self._fitted.model
+        model = (self._learner or self._fitted).model
         return model[:, -1].copy() if self._target_shape else model.item(0, -1)
 
     @property

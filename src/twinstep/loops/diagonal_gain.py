@@ -55,6 +55,7 @@ _CLIP = 8.0  # scales: no move counts for more, so that one spike cannot spoil a
 _UPHEAVAL = 100.0  # a row this many times too loud makes the reviews frequent again
 _BETTER, _WORSE = 1.5, 4.0  # ratios of the losses at which one set is copied to the other
 _LEVEL_ROWS = 32  # over which the kept intercept averages, so that no slopes is a fair rival
+_LEVEL_GAIN = 4.0  # a steady intercept's step at row n is about this over n
 _SHORT = 24  # fewer columns get a loop of their own, unrolled
 _SURPRISE = 1.0  # the most that a row adds to the smaller loss, as a share of that loss
 
@@ -63,7 +64,7 @@ _LEARN, _AGAIN, _PASS, _STOP = range(4)  # what becomes of a row
 
 def points(method: Method) -> int:
     """How many rows, from KEPT on, hold weights."""
-    return 4 if method == TUNER else 2
+    return 4 if method.state == TUNER.state else 2
 
 
 @jitable
@@ -146,11 +147,9 @@ def _review(head: Value, x: Value, dim: int, count: int) -> None:
         _pool(head, which, dim)
 
     # The intercept's 1 is a column too. A steady one fades, so that its steps make an average.
-    fading = (
-        max(head[STEPS] * head[online.SETTINGS] / (4.0 * (dim + 1)), 1.0)
-        if head[online.STEADY]
-        else 1.0
-    )
+    fading = 1.0
+    if head[online.STEADY]:
+        fading = max(head[STEPS] * head[online.SETTINGS] / (_LEVEL_GAIN * (dim + 1)), 1.0)
     for j in range(dim, width):
         plain[NEXT_CENTRE * width + j] = plain[CENTRE * width + j]
         plain[online.SPREAD * width + j] = fading

@@ -40,7 +40,7 @@ BETA = LEADER + 1
 LEVERAGE = LEADER + 2  # a row with more takes the exact step in place of the tuner's
 LEAK = LEADER + 3  # the share of the way to the anchor that the coefficients go at each row
 CONSTANT_GAIN = LEADER + 4  # NLMS's step; 0 for a gain that shrinks with the metric
-TARGET = LEADER + 5  # the last one
+TARGET = LEADER + 5  # the last one that passed the gate
 
 ANCHOR, ROWS = online.SHARED_ROWS, online.SHARED_ROWS + 1
 
@@ -258,7 +258,9 @@ def matrix_loop(bounded: bool) -> Kernel:
             values[SCALE] += most(values[SCALE_RATE], early) * (counted - values[SCALE])
             rate = max(1.0 - online.LOSS_MEMORY, early)
             values[NOISE] += rate * (counted * share - values[NOISE])
-            head[TARGET], new[0], leader = target, values[LOSS] * values[HANDICAP], 0
+            if first_lane(surprise) <= first_lane(gate):
+                head[TARGET] = target
+            new[0], leader = values[LOSS] * values[HANDICAP], 0
             for lane in range(1, LANES):
                 if guesses[lane] < guesses[leader]:
                     leader = lane

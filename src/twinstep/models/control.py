@@ -21,9 +21,9 @@ _CHUNK = 2000  # steps
 class Control(SequentialTask):
     """Each step sets the input for which the estimate predicts the set point, then learns.
 
-    It logs `tracking_error`, the root mean square since the row before. `rmse` is that of all steps
-    after the first `settling`. `largest_burst` is the largest error so far, except in the
-    `settling` steps after the start and after each change of the plant, which no estimate foresees.
+    It logs `tracking_error`, the root mean square since the row before. `rmse` and `largest_error`
+    are those of all steps after the first `settling`. `largest_burst` also leaves out as many steps
+    after each change of the plant, which no estimate can foresee.
 
     Args:
         estimator: "default" is the regressors' learner, with the optimizer's rule and settings.
@@ -32,9 +32,9 @@ class Control(SequentialTask):
     """
 
     objective, players = "rmse", 1
-    columns: tuple[str, ...] = ("tracking_error", "rmse", "largest_burst")
+    columns: tuple[str, ...] = ("tracking_error", "rmse", "largest_burst", "largest_error")
     rows: Tensor  # each replica's y[t], y[t−1], u[t] and u[t−1]
-    errors: Tensor  # summed squares since the last row and since `settling`; the largest burst
+    errors: Tensor  # summed squares since the last row and since `settling`; the two peaks
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Control(SequentialTask):
         self._shape = learner.Shape(4, intercept=ours, calibrate=ours, bounded=True)
         self.theta = nn.Parameter(torch.tensor(_START).repeat(self.replicas, 1))
         self.register_buffer("rows", self.zeros(self.replicas, 4))
-        self.register_buffer("errors", self.zeros(3, self.replicas))
+        self.register_buffer("errors", self.zeros(4, self.replicas))
         self._learners: list[learner.Learner] = []
         self._saved: list[Tensor] = []
         self._window_start = 0
@@ -109,15 +109,17 @@ class Control(SequentialTask):
                 raise Diverged(t + 1) from None
             rows[:, 1], rows[:, 0] = rows[:, 0], y
             errors[: 1 + (t >= self.settling)] += (y - wanted) ** 2
-            if t % self.data.period >= self.settling:
-                errors[2] = np.maximum(errors[2], np.abs(y - wanted))
+            if t >= self.settling:
+                peaks = errors[2 + (t % self.data.period < self.settling) :]
+                np.maximum(peaks, np.abs(y - wanted), out=peaks)
 
     def measure(self) -> Row:
-        window, whole_run, burst = self.errors.numpy()
+        window, whole_run, burst, peak = self.errors.numpy()
         return {
             "tracking_error": np.sqrt(window / (self.iteration - self._window_start)),
             "rmse": np.sqrt(whole_run / max(self.iteration - self.settling, 1)),
             "largest_burst": burst.copy(),
+            "largest_error": peak.copy(),
         }
 
     def results(self) -> Row:

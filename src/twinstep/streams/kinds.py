@@ -188,3 +188,9 @@ class DiagonalLearner(Learner):
         self.gain[:, : self.dim] = 1 / np.maximum(summary.root, online.SMALLEST)
         self.state[:, diagonal.REVIEWS] = summary.rows
         super().settle(summary)
+
+    def learning_model(self) -> Array:
+        """As `model`, but always of the weights that learn, and never of the kept ones."""
+        model = (self.rows[:, diagonal.THETA] * self.gain)[:, : self.dim + 1]
+        model[:, -1] = -(model * self.centre[:, : self.dim + 1]).sum(1)
+        return np.asarray(model)

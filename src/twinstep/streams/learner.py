@@ -103,7 +103,7 @@ class Learner:
 
     @property
     def seen(self) -> int:
-        return int(self.state[0, online.SEEN])
+        return int(self.state.item(0, online.SEEN))
 
     @seen.setter
     def seen(self, rows: int) -> None:

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from twinstep.loops.chunk import Array
 from twinstep.loops.online import ROUNDING, SMALLEST
 from twinstep.loops.projection import project
-from twinstep.streams.kinds import MatrixLearner
+from twinstep.streams.kinds import DiagonalLearner
 from twinstep.streams.learner import Learner, Summary
 
 Block = tuple[Array, Array, Array | None]  # regressors, targets, and any weights
@@ -19,9 +19,13 @@ _SNAPSHOTS = 64  # in an average
 
 
 def fit(learner: Learner, blocks: Iterable[Block], count: int) -> None:
-    """Give a new learner the model of `count` finite rows, ready to go on from there."""
+    """Give a new learner the model of `count` finite rows, ready to go on from there.
+
+    It is least squares; or, at O(N) a row, the average of the weights over one pass's second half.
+    """
     shape = learner.shape
-    if isinstance(learner, MatrixLearner) or (shape.whiten is None and shape.dim <= MOST_SOLVED):
+    solves = shape.whiten is None and shape.dim <= MOST_SOLVED
+    if solves or not isinstance(learner, DiagonalLearner):
         bounds = (learner.low, learner.high) if shape.bounded else None
         learner.settle(least_squares(blocks, learner.model[:, :-1], shape.intercept, bounds))
         learner.seen = count
@@ -30,7 +34,7 @@ def fit(learner: Learner, blocks: Iterable[Block], count: int) -> None:
     for block in _pieces(blocks, -(-count // (2 * _SNAPSHOTS))):
         learner.filter(*block)
         if 2 * learner.seen > count:
-            models.append(learner.model.copy())
+            models.append(learner.learning_model())
     average = np.mean(models, axis=0)
     average[:, :-1] = average[:, :-1].clip(learner.low, learner.high)
     learner.assign(average)

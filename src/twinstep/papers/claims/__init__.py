@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from twinstep.papers.claims import (
     contest,
+    control,
     game,
     gans,
     stationarity,
@@ -35,6 +36,7 @@ def _as_published(group: Group) -> bool:
 SECTIONS = tuple(
     replace(module.SECTION, admits=_as_published)
     for module in (
-        game, stationarity, gans, tuner_theorems, tuner_paths, tuner_uses, tuner_gains, contest,
+        game, stationarity, gans, tuner_theorems, tuner_paths, tuner_uses, tuner_gains, control,
+        contest,
     )
 )  # fmt: skip
