@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import transcriptions
+from commands import ROOT
 from methods import FOR_GAMES, METHODS, build
 from twinstep import optim
 from twinstep.optim.constraints import Simplex
@@ -154,6 +155,12 @@ def test_a_lagrangian_reaches_its_kkt_point(device):
         x.grad, y.grad = x - c + y @ a, a @ x - b
         optimizer.step()
     np.testing.assert_allclose(torch.cat([x, y]).cpu(), expected, rtol=0, atol=1e-5)
+
+
+def test_the_manuals_lagrangian():
+    text, names = (ROOT / "docs" / "constraints.md").read_text("utf-8"), {}
+    exec(text.partition("```python\n")[2].partition("```")[0], names)
+    assert names["multipliers"].tolist() == pytest.approx([2, 0], abs=1e-3)
 
 
 def test_worst_class_training_lifts_the_worst_class():

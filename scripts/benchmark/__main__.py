@@ -13,7 +13,7 @@ from twinstep.checks import one_of
 from twinstep.training import provenance
 from twinstep.training.errors import reported
 
-PARTS = ("steps", "game", "estimator", "stream", "gan", "own", "scoring")
+PARTS = ("steps", "constrained", "game", "estimator", "stream", "gan", "own", "scoring")
 
 parser = argparse.ArgumentParser("benchmark", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
