@@ -1,18 +1,21 @@
 """The presets, and the command that runs them all."""
 
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from commands import QUIET, ROOT, call, row_count, summary, train, wait_until
-from made_up_runs import read_csv
+from made_up_runs import read_csv, write_run
 from twinstep.cli import reproduce
 from twinstep.papers import plan, workers
+from twinstep.papers.cifar import Comparison
 from twinstep.training.command import CONF
 from twinstep.training.folder import RunFolder
 
@@ -52,17 +55,40 @@ def test_a_preset_runs_alone_with_the_jobs_that_the_reproduction_plans(preset, n
     assert list(jobs)[: len(names)] == names  # as in stored reproductions, which go on
 
 
-def test_the_profiles_have_the_papers_settings(monkeypatch):
+@pytest.mark.parametrize(
+    ("profile", "sizes"),
+    [("small", (32, 6000, 1000)), ("long", (32, 40_000, 2000)), ("paper", (256, 40_000, 50_000))],
+)
+def test_the_profiles_have_the_papers_settings(profile, sizes):
     assert all((CONF / "experiment" / f"{name}.yaml").exists() for name in plan.PRESETS)
-    monkeypatch.setattr(plan, "PRESETS", ())
-    monkeypatch.setattr(plan, "GAN_PRESETS", ())
-    for profile, sizes in ("small", (32, 6000, 1000)), ("paper", (256, 40_000, 50_000)):
-        works = plan.plan(profile, Path(), ["data.root=here"])
-        jobs = [settings for work in works for settings in jobs_of(work).values()]
-        rates = [(s["optimizer"]["name"], s["optimizer"]["lr"]) for s in jobs]
-        assert rates == [("adam3", 5e-4), ("oadagrad", 1e-2), ("oadagrad", 5e-4)]
-        assert {(s["model"]["width"], s["steps"], s["eval"]["samples"]) for s in jobs} == {sizes}
-        assert {s["data"]["root"] for s in jobs} == {str(Path("here").absolute())}
+    works = Comparison(profile, Path(), ["data.root=here"]).arms({"oadagrad": 0.015})
+    jobs = [settings for work in works[:3] for settings in jobs_of(work).values()]
+    width, steps, samples = sizes
+    short = jobs[0]["eval"]["every"]
+    found = [(s["optimizer"]["lr"], s["seed"], s["steps"]) for s in jobs]
+    assert found == [(5e-4, 0, steps), (0.015, 0, steps), (5e-4, 1, short), (5e-4, 2, short)]
+    assert {(s["model"]["width"], s["eval"]["samples"]) for s in jobs} == {(width, samples)}
+    assert {s["data"]["root"] for s in jobs} == {str(Path("here").absolute())}
+
+
+@pytest.mark.parametrize(
+    ("peaks", "tries", "arms"),
+    [
+        ((1.5e-3, 5e-3), 4, ["adam3-0.0015", "oadagrad-0.005"]),
+        ((5e-4, 0.15), 6, ["oadagrad-0.15"]),
+        ((1e-9, 5e-3), 7, ["adam3-5e-06", "oadagrad-0.005"]),
+    ],
+)
+def test_a_winner_at_a_grids_end_extends_both_grids(peaks, tries, arms):
+    best, tried = dict(zip(("adam3", "oadagrad"), peaks, strict=True)), Counter()
+    for works in Comparison("long", Path(), ["seed=3"]).rounds():
+        for work in (work for work in works if "seed=100" in work.overrides):
+            given = dict(word.split("=") for word in work.overrides)
+            miss = abs(math.log(float(given["optimizer.lr"]) / best[given["optimizer"]]))
+            write_run(work.folder / work.name, {"step": [1], "inception_score": [30 - miss]})
+            tried[given["optimizer"]] += 1
+    assert tried == {"adam3": tries, "oadagrad": tries}
+    assert [work.name for work in works] == ["adam3", "oadagrad", *arms]
 
 
 @pytest.mark.parametrize(

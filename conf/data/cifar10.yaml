@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's size on every machine. experiment=cifar10_small fits a CPU.
+# Width 256, our reading of the paper, on every machine. experiment=cifar10_small fits a CPU.
 defaults:
   - override /model: gan
 

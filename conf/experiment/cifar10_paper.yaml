@@ -1,5 +1,5 @@
 # @package _global_
-# ADAM³'s Figures 2 and 3 at full size. It needs a GPU.
+# ADAM³'s Figures 2 and 3 at width 256, our reading of the paper. It needs a GPU.
 defaults:
   - override /data: cifar10
 
@@ -13,3 +13,4 @@ eval:
   samples: 50000
   splits: 10
   weights: tf2015
+  metrics: [score, kid]

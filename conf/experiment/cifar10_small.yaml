@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's GAN at an eighth of its width, which fits a CPU.
+# The paper's recipe at width 32, which fits a CPU.
 defaults:
   - override /data: cifar10
 
@@ -13,3 +13,4 @@ eval:
   samples: 1000
   splits: 1
   weights: torchvision
+  metrics: [score, kid]

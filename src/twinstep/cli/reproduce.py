@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         choices=PROFILES,
         default="default",
         help="default takes minutes and downloads nothing; small adds CIFAR-10 at a CPU's size, "
-        "and paper at the paper's, which needs a GPU",
+        "long runs that for the paper's 40,000 iterations, and paper widens it for a GPU",
     )
     add_out(parser, "reproduction")
     parser.add_argument(

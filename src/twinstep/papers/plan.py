@@ -5,7 +5,7 @@ from pathlib import Path
 
 from twinstep.papers.workers import Work
 
-PROFILES = {"default": None, "small": "cifar10_small", "paper": "cifar10_paper"}
+PROFILES = {"default": None} | {size: f"cifar10_{size}" for size in ("small", "long", "paper")}
 
 # The slow ones come first, so that the workers finish together.
 GAN_PRESETS = ("digits", "digits_tuned")
@@ -13,26 +13,15 @@ PRESETS = (
     "gain_map", "figure1", "causes", "usual_adam", "theorem1", "outliers", "bilinear", "envelope",
     "noise_size", "jumps", "drift", "acceleration", "gain_limits", "nlms_steps",
 )  # fmt: skip
-_BEST_RATE = "optimizer.lr='${tuned.best_lr.${optimizer.name}}'"
-_CIFAR_ARMS = {
-    "adam3": ["optimizer=adam3"],
-    "oadagrad": ["optimizer=oadagrad"],
-    "adam3-best": ["optimizer=adam3", _BEST_RATE],
-    "oadagrad-best": ["optimizer=oadagrad", _BEST_RATE],
-}
-_FOR_THE_SPREAD = ["seed=1,2", "steps=${eval.every}"]
 
 
 def plan(profile: str, root: Path, gan_overrides: Sequence[str] = ()) -> list[Work]:
-    """A profile's commands. The overrides are for its largest GAN; those of `logger`, for all."""
+    """A profile's commands, but for CIFAR-10's.
+
+    The overrides are for the profile's largest GAN; those of `logger`, for all.
+    """
     logging = [override for override in gan_overrides if override.startswith("logger.")]
-    works: list[Work] = []
-    if cifar := PROFILES[profile]:
-        own_seeds = any(word.startswith(("seed=", "steps=")) for word in gan_overrides)
-        for more in [[]] if own_seeds else [[], _FOR_THE_SPREAD]:
-            for name, arm in _CIFAR_ARMS.items():
-                work = preset(cifar, root, [*arm, *gan_overrides, *more], name, profile == "paper")
-                works.append(work._replace(scores_real=not works))
+    works, cifar = [], PROFILES[profile]
     for name in GAN_PRESETS:
         # With CIFAR-10 in the profile, sizes and the like are meant for it alone.
         work = preset(name, root, logging if cifar else gan_overrides)

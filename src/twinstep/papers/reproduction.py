@@ -3,13 +3,15 @@
 import sys
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 from twinstep.config import sections
 from twinstep.config.settings import Settings
 from twinstep.papers import workers
+from twinstep.papers.cifar import Comparison
 from twinstep.papers.claims import SECTIONS
-from twinstep.papers.plan import plan
+from twinstep.papers.plan import PROFILES, plan
 from twinstep.report.publish import publish
 from twinstep.training.loggers.tracking import TrackingOptions
 
@@ -18,11 +20,15 @@ _WORKERS = 2
 
 def reproduce(profile: str, out: Path, overrides: Sequence[str]) -> None:
     works, first = plan(profile, out / "runs", overrides), list[Settings]()
+    rounds = (
+        Comparison(profile, out / "runs", overrides).rounds() if PROFILES[profile] else iter(())
+    )
+    works[:0] = next(rounds, [])
     # The first command has every override, so a bad one stops it before any work.
     workers.each_job(works[0], lambda settings, _: first.append(settings))
     logger = first[0]["logger"] | {"group": "report", "name": "report"}
     tracking = sections.options("logger", logger, TrackingOptions)
-    failures = _run(works, out / "runs")
+    failures = sum(_run(batch, out / "runs") for batch in chain([works], rounds))
     publish([out / "runs"], out, SECTIONS, tracking, ranked=False, every_claim=True)
     if failures:
         raise ValueError(

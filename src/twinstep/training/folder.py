@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -34,9 +35,10 @@ class RunFolder:
 
     def require_unused(self) -> None:
         if self.holds_run():
+            resume = shlex.quote(f"resume={self.path}")
             raise ValueError(
-                f"{self.path} already holds a run. Pass resume={self.path} to carry it on, or "
-                "choose another hydra.run.dir."
+                f"{self.path} already holds a run. Pass {resume} to carry it on, or choose another "
+                "hydra.run.dir."
             )
 
     def copy_to(self, other: "RunFolder") -> None:

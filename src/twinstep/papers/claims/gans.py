@@ -1,4 +1,4 @@
-"""ADAM³'s Figures 2 and 3, at three sizes."""
+"""ADAM³'s Figures 2 and 3, at four sizes."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +11,7 @@ from PIL import Image
 
 from twinstep.loops.chunk import Array
 from twinstep.papers.claims.game import UNWRAPPED
-from twinstep.report.groups import Conditions, Curve, Group, NotRun, Runs, at_least
+from twinstep.report.groups import Conditions, Curve, Group, NotRun, Runs, at_least, gather
 from twinstep.report.numbers import show, span, spread
 from twinstep.report.plots import BLUE, RED, Plot
 from twinstep.report.section import Finding, Section
@@ -25,6 +25,7 @@ SECTION = Section(
 )
 
 _PAPER_LR = 5e-4
+_ANY = 2**62  # steps
 _STAGES = 0, 0.4, 1  # of a run's sample grids
 _METHODS = {"adam3": ("ADAM³", BLUE), "oadagrad": ("OAdagrad", RED)}
 _AS_IN_THE_PAPER: Conditions = {
@@ -48,26 +49,38 @@ class _Size(NamedTuple):
     title: str
     score: str
     conditions: Conditions
+    steps: range
 
 
-def _cifar(width: int, steps: int, samples: int) -> Conditions:
-    sizes = {"steps": at_least(steps), "eval.samples": at_least(samples)}
-    return {"data.name": "cifar10", "model.width": width, **sizes}
+def _cifar(name: str, title: str, width: int, steps: range, samples: int) -> _Size:
+    conditions = {"data.name": "cifar10", "model.width": width, "eval.samples": at_least(samples)}
+    return _Size(name, f"CIFAR-10 at {title}", "inception_score", conditions, steps)
 
 
-_DIGITS = {"data.name": "digits", "steps": at_least(500)}
 _SIZES = (
-    _Size("digits", "8×8 digits, a stand-in", "digit_score", _DIGITS),
-    _Size("small", "CIFAR-10 at width 32", "inception_score", _cifar(32, 6000, 1000)),
-    _Size("paper", "CIFAR-10 at width 256", "inception_score", _cifar(256, 40_000, 50_000)),
+    _Size(
+        "digits", "8×8 digits, a stand-in", "digit_score", {"data.name": "digits"}, range(500, _ANY)
+    ),
+    _cifar("small", "width 32", 32, range(6000, 40_000), 1000),
+    _cifar("long", "width 32, for 40,000 iterations", 32, range(40_000, _ANY), 1000),
+    _cifar("paper", "width 256", 256, range(40_000, _ANY), 50_000),
 )
 
 
 def _contenders(runs: Runs, size: _Size) -> list[Group]:
-    groups = runs.along(["optimizer.", "experiment"], {**_AS_IN_THE_PAPER, **size.conditions})
+    conditions = {**_AS_IN_THE_PAPER, **size.conditions, "steps": size.steps.__contains__}
+    groups = runs.along(["optimizer.", "experiment"], conditions)
     if len({group["optimizer.name"] for group in groups}) < 2:
         raise NotRun("it needs runs of both methods")
     return sorted(groups, key=lambda group: (group["optimizer.name"], group["optimizer.lr"]))
+
+
+def _rates_tried(runs: Runs, method: str, like: Group) -> int:
+    """The most that were tried on one seed, in runs of any length."""
+    kept = {k: v for k, v in like.settings.items() if k.startswith(("model.", "data.", "eval."))}
+    tried = (run for g in runs.where({**kept, "optimizer.name": method}) for run in g.runs)
+    by_seed = gather(tried, lambda run: run.settings["seed"])
+    return max(len({run.settings["optimizer.lr"] for run in alike}) for alike in by_seed)
 
 
 def _label(group: Group) -> str:
@@ -99,9 +112,9 @@ def _spread(curve: Curve, steps: Array) -> Array:
 
 def _ahead(size: _Size, tuned: bool, runs: Runs) -> Finding:
     groups, pair = _contenders(runs, size), []
-    rates = [{g["optimizer.lr"] for g in groups if g["optimizer.name"] == m} for m in _METHODS]
-    if tuned and not 1 < len(rates[0]) == len(rates[1]):
-        raise NotRun("it needs both methods at equally many rates, and at more than one")
+    tries = [_rates_tried(runs, method, groups[0]) for method in _METHODS]
+    if tuned and not 1 < tries[0] == tries[1]:
+        raise NotRun("it needs both methods tried at equally many rates, and at more than one")
     for name in _METHODS:
         own = [group for group in groups if group["optimizer.name"] == name]
         if not (own := [group for group in own if tuned or group["optimizer.lr"] == _PAPER_LR]):
