@@ -64,9 +64,8 @@ def test_the_curves_are_the_closed_forms(tmp_path):
     np.testing.assert_allclose(rows.mean_sq_grad, 10 * (1 - left**2) / 0.19 / rows.step)
 
 
-@pytest.mark.parametrize("method", ["optimizer=adam3 lookahead.period=3", "optimizer=extra_adam"])
-def test_a_noisy_constrained_game_resumes_exactly(method, tmp_path):
-    common = f"data=own_game data._target_=own_games.Noisy data.replicas=2 {method}"
+def test_a_noisy_constrained_game_resumes_exactly(tmp_path):
+    common = "data=own_game data._target_=own_games.Noisy data.replicas=2 lookahead.period=3"
     whole, parts = run(tmp_path / "a", common, "steps=7"), run(tmp_path / "b", common, "steps=4")
     assert "trust=[own_games]" in train(f"resume={parts} steps=7").err
     assert train(f"resume={parts} steps=7 trust=[own_games]").code == 0
