@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core import event
 from scipy.optimize import lsq_linear
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
@@ -237,8 +238,6 @@ def test_a_filters_intercept_removes_an_offset_and_leaves_a_slow_signal(taps):
 
 
 def test_nothing_compiles_after_the_first_call():
-    from numba.core import event
-
     x, y, _ = table(rows=3000)
     models = [TunerRegressor(whiten=w).partial_fit(x[:1], y[:1]) for w in (None, False)]
     arx = ARXRegressor(2, 2).partial_fit([1.0], [1.0])

@@ -109,6 +109,29 @@ def test_a_scale_for_each_column_is_the_same_compiled_or_not(log, tmp_path, opti
     np.testing.assert_allclose(predictions(slow), predictions(fast), atol=1e-7)
 
 
+def test_a_run_keeps_its_model_when_a_hook_starts_to_read_its_gradients(log, tmp_path):
+    whole = run(tmp_path / "whole", ARX, f"data.path={log} steps=300")
+    folder, seen = run(tmp_path / "run", ARX, f"data.path={log} steps=250"), []
+
+    def hook(self, optimizer):
+        seen.append(self.theta.grad is not None)
+
+    with mock.patch.object(FileRegression, "on_before_optimizer_step", hook):
+        assert train(f"resume={folder} steps=300").code == 0
+    assert len(seen) == 50 and all(seen)
+    assert predictions(folder)[250] == pytest.approx(predictions(whole)[250], abs=1e-9)
+    np.testing.assert_allclose(predictions(folder), predictions(whole), atol=0.01)
+
+
+def test_a_first_release_checkpoint_opens_with_its_coefficients():
+    stored, data = ROOT / "tests" / "stored" / "format1-file", ROOT / "examples" / "sunspots.csv"
+    model = FileRegression.load_from_checkpoint(
+        stored / "checkpoints" / "last.ckpt", data=FileStream(str(data), "SUNACTIVITY", na=3)
+    )
+    expected = pd.read_csv(stored / "coefficients.csv").coefficient
+    assert model.theta[0].tolist() == pytest.approx(list(expected), rel=1e-12)
+
+
 def test_rows_after_the_checkpoint_are_neither_lost_nor_doubled(log, tmp_path):
     whole, cut = run(tmp_path / "whole", ARX, f"data.path={log}"), tmp_path / "cut"
     advance = FileRegression.advance

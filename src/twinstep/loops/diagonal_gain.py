@@ -57,7 +57,6 @@ _BETTER, _WORSE = 1.5, 4.0  # ratios of the losses at which one set is copied to
 _LEVEL_ROWS = 32  # over which the kept intercept averages, so that no slopes is a fair rival
 _LEVEL_GAIN = 4.0  # a steady intercept's step at row n is about this over n
 _SHORT = 24  # fewer columns get a loop of their own, unrolled
-_SURPRISE = 1.0  # the most that a row adds to the smaller loss, as a share of that loss
 
 _LEARN, _AGAIN, _PASS, _STOP = range(4)  # what becomes of a row
 
@@ -234,6 +233,13 @@ def _loudness(dim: int) -> float:
     return 4.0 * dim + 32.0
 
 
+@register_jitable(error_model="numpy")
+def _tempered(first: float, second: float, loss: float) -> tuple[float, float]:
+    """Two squared errors, scaled down alike so that the smaller at most doubles the loss."""
+    share = loss / min(first, second) if min(first, second) > loss > 1e6 * TINY else 1.0
+    return first * share, second * share
+
+
 @register_jitable
 def _copy(plain: Value, width: int, source: int, start: int, stop: int) -> None:
     for k in range(start, stop):
@@ -358,9 +364,8 @@ def _compile(method: Method, settings: int, steps: bool, unrolled: int) -> Kerne
                     _confine(plain, dim, width, moving)
             if guarded:
                 mine, other = weight * (guess - target) ** 2, weight * (backup - target) ** 2
-                smaller, allowed = min(mine, other), _SURPRISE * min(loss, kept_loss)
-                if smaller > allowed > 1e6 * TINY:
-                    mine, other = mine * (allowed / smaller), other * (allowed / smaller)
+                if mine > loss or other > kept_loss:
+                    mine, other = _tempered(mine, other, min(loss, kept_loss))
                 loss = LOSS_MEMORY * loss + (mine + TINY)
                 kept_loss = LOSS_MEMORY * kept_loss + (other + TINY)
             t, learned = t + 1, learned + 1

@@ -98,7 +98,7 @@ class FileRegression(LinearTask):
         else:
             self._learner = Stepwise(self.learn_row, optimizer, self._shape)
         if "frame" in self._saved:
-            self.theta.detach().numpy()[:] = migration.take_over(self._learner, self._saved)
+            migration.take_over(self._learner, self._saved)
         elif self._saved and self._saved["kind"] == type(self._learner).__name__:
             self._learner.restore(self._saved["state"])
         elif self._saved:  # a callback that reads gradients has come or gone
@@ -211,6 +211,9 @@ class FileRegression(LinearTask):
         super().on_load_checkpoint(checkpoint)
         self._learner = None
         self._saved = _converted(checkpoint["learner"], torch.Tensor, torch.Tensor.numpy)
+        if "frame" in self._saved:
+            model = migration.model_of(self._saved, self._shape.dim)
+            checkpoint["state_dict"]["theta"] = torch.from_numpy(model)
 
 
 def _converted(data: Any, kind: type, convert: Callable[[Any], Any]) -> Any:

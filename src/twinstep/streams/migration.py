@@ -27,14 +27,23 @@ def from_first_release(
     return learner
 
 
-def take_over(learner: Learner, state: dict[str, Any]) -> Array:
-    """Give a new learner that model, and return it. Uncalibrated, its steps stay the same."""
-    dim, intercept, (weights, *fields) = learner.dim, learner.shape.intercept, state["arrays"]
-    frame, steps = state["frame"][:, :dim], int(state["tally"][_STEPS])
-    centre, gain = frame[_CENTRE], frame[_GAIN]
-    mix = frame[_MIX:-1] if len(frame) > _MIX else None
+def _calibration(state: dict[str, Any], dim: int) -> tuple[Array, Array, Array | None]:
+    frame = state["frame"][:, :dim]
+    return frame[_CENTRE], frame[_GAIN], frame[_MIX:-1] if len(frame) > _MIX else None
+
+
+def model_of(state: dict[str, Any], dim: int) -> Array:
+    """Each output's coefficients and intercept."""
+    (centre, gain, mix), weights = _calibration(state, dim), state["arrays"][0]
     slopes = (weights[:, :dim] if mix is None else weights[:, :dim] @ mix.T) * gain
-    model = np.column_stack([slopes, weights[:, dim] - slopes @ centre])
+    return np.column_stack([slopes, weights[:, dim] - slopes @ centre])
+
+
+def take_over(learner: Learner, state: dict[str, Any]) -> None:
+    """Give a new learner that model. Without calibration, it also takes the same next steps."""
+    dim, intercept, fields = learner.dim, learner.shape.intercept, state["arrays"][1:]
+    (centre, gain, mix), model = _calibration(state, dim), model_of(state, dim)
+    steps = int(state["tally"][_STEPS])
     learner.seen = int(state["tally"][_SEEN])
     if not learner.shape.calibrate:
         learner.assign(model)
@@ -51,7 +60,6 @@ def take_over(learner: Learner, state: dict[str, Any]) -> Array:
         rows = min(steps, _ROWS_PER_COLUMN * (dim + 1))
         learner.origin = Summary(model, centre, root, rows)
         learner.settle(learner.origin)
-    return learner.model
 
 
 def _metric_root(covariance: Array, dim: int) -> Array:

@@ -1,6 +1,7 @@
 """The model of a whole record, which gives every row its weight whatever its place."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,6 +16,7 @@ Block = tuple[Array, Array, Array | None]  # regressors, targets, and any weight
 
 MOST_SOLVED = 2**10  # columns, by default: least squares costs O(N²) a row
 _VALUES = 2**15  # in a piece that is factorised, which then stays in the cache
+_BLOCKED = 100  # columns from which a blocked factorisation is the faster
 _SNAPSHOTS = 64  # in an average
 
 
@@ -90,7 +92,8 @@ def _factorise(
             rows[:, 1:] -= origin
         if weights is not None:
             rows *= weights[:, None] ** 0.5
-        triangle = np.triu(lapack.dgeqrt(min(size, 32), stack, overwrite_a=True)[0][:size])
+        factorise = lapack.dgeqrf if size < _BLOCKED else partial(lapack.dgeqrt, 32)
+        triangle = np.triu(factorise(stack, overwrite_a=True)[0][:size])
         count, mass = count + len(x), mass + (len(x) if weights is None else weights.sum())
     return triangle, origin, count, mass
 

@@ -66,5 +66,7 @@ def control(runs: Runs) -> Iterator[Plot | Table]:
             axes.axvline(change, color="0.5", ls=":")
         axes.set(yscale="log", xlabel="Step", ylabel="Tracking error", xlim=(0, steps))
     plot.axes[1].sharey(plot.axes[0])
+    if noise := arms[0][2]["data.noise_std"]:
+        plot.axes[0].set_ylim(bottom=noise / 2)
     plot.legend()
     yield plot
