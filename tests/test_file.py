@@ -118,7 +118,7 @@ def test_a_run_keeps_its_model_when_a_hook_starts_to_read_its_gradients(log, tmp
 
     with mock.patch.object(FileRegression, "on_before_optimizer_step", hook):
         assert train(f"resume={folder} steps=300").code == 0
-    assert len(seen) == 50 and all(seen)
+    assert len(seen) == 2 * 50 and all(seen)  # the tuner takes two gradients a step
     assert predictions(folder)[250] == pytest.approx(predictions(whole)[250], abs=1e-9)
     np.testing.assert_allclose(predictions(folder), predictions(whole), atol=0.01)
 
