@@ -65,19 +65,22 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
     def update(self, u: Any, y: float, sample_weight: float | None = None) -> float:
         """Learn from one sample, and return the prediction made before learning."""
         model = self.__dict__.get("estimator_")
-        if model is not None and isinstance(y, float) and model._learner.seen:
+        if model is not None and isinstance(y, float) and sample_weight is None:
             history, lags = self._history, self._lags
             series = np.empty((len(history) + 1, lags.inputs + 1))
-            series[:-1], series[-1, -1] = history, y
+            series[:-1] = history
+            cells: Any = series.data  # reaches single numbers faster than the array does
+            cells[-1, -1] = y
             if isinstance(u, float) and lags.inputs == 1:
-                series[-1, 0], size = u, abs(u)
+                cells[-1, 0], size = u, abs(u)
             else:
                 series[-1, :-1] = inputs = self._one(u)
                 size = abs(inputs).sum()
-            if size < LARGEST:
-                self._pass_gains()
+            if size < LARGEST and model._learner.seen:
+                if self.estimator is not None or self._given_gains or model._retuned:
+                    self._pass_gains()
                 try:
-                    prediction: float = model.update(lags.last(series), y, sample_weight)
+                    prediction: float = model._learner.step(lags.last(series), y)
                 except ValueError:
                     pass  # `filter` skips the sample, or says why not
                 else:
@@ -175,18 +178,17 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Array:
-        return self._reporting.coef_
+        return (self.__dict__.get("estimator_") or self._unstarted()).coef_
 
     @property
     def intercept_(self) -> float:
-        return self._reporting.intercept_  # type: ignore[no-any-return]
+        return (self.__dict__.get("estimator_") or self._unstarted()).intercept_  # type: ignore[no-any-return]
 
-    @property
-    def _reporting(self) -> OnlineRegressor:
+    def _unstarted(self) -> OnlineRegressor:
         """Before the first sample, `estimator` answers with its `initial_coef`."""
-        if "estimator_" not in self.__dict__ and hasattr(self.estimator, "coef_"):
-            return clone(self.estimator)  # type: ignore[no-any-return]
-        return self.estimator_
+        if not hasattr(self.estimator, "coef_"):
+            check_is_fitted(self, "estimator_")
+        return clone(self.estimator)  # type: ignore[no-any-return]
 
     @property
     def coefficients_(self) -> dict[str, float]:
@@ -217,6 +219,7 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
             if type(given) is type(self.estimator_):
                 self.estimator_.set_params(**{name: getattr(given, name) for name in given._gains})
             self._given_gains = gains
+        self.estimator_._retune()
 
     def _layout(self, lags: Lags) -> dict[str, Any]:
         return {"orders": (lags.na, lags.nb), "steady": self._steady}
@@ -237,7 +240,6 @@ class _LaggedRegressor(BaseEstimator):  # type: ignore[misc]
             check_names(u, self._columns)
             self._pass_gains()
             lags, history, model = self._lags, self._history, self.estimator_
-            model._retune()
 
         series = np.vstack([history, np.column_stack([inputs, target])])
         needed, learner = series[len(history) - lags.depth :], model._fitted
