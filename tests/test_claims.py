@@ -25,13 +25,14 @@ SMALLER = {
     "gain_map": "steps=1000 model.betas=9 model.gains=16",
     "theorem1": "steps=100000 data.batch_size=4,16,64 data.replicas=8",
     "outliers": "steps=1000000 data.replicas=4",
+    "control": "steps=600 data.period=200 data.hold=150",
     "bilinear": "data.replicas=1",
     "envelope": "steps=20000 data.noise=gaussian,biased data.replicas=8",
     "noise_size": "steps=10000 data.noise_std=0.1,10,100",
     "gain_limits": "steps=5000 data.regressors=white data.replicas=32",
     "nlms_steps": "data.regressors=white optimizer.lr=1.0,1.4 data.replicas=32",
 }
-LOOSE = {"bound_holds"}
+LOOSE = {"bound_holds", "mean_under_envelope"}
 FAILING = {
     "usual_adam_misses",
     "paths_stay_bounded",
@@ -66,7 +67,7 @@ def test_the_presets_decide_every_claim_and_draw_every_figure():
         "jumps/nesterov: diverged",
         "jumps/sgd: diverged",
     ]
-    assert len(report.plots) == 13 and not any(p.name.startswith("sweep") for p in report.plots)
+    assert len(report.plots) == 14 and not any(p.name.startswith("sweep") for p in report.plots)
     for plot in report.plots:
         assert report.path(plot, ".pdf").exists() and read_csv(report.path(plot, ".csv"))
     drawn = [r for r in read_csv(Path("out/figures/figure1.csv")) if r["series"] == "ADAM³: eₖ"]

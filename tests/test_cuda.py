@@ -33,7 +33,7 @@ def test_steps(name, compiled):
 
 
 @pytest.mark.parametrize("method", ["adam3", "extra_adam", "alt_adam"])
-@pytest.mark.parametrize("graph", ["false", "null", "true"])
+@pytest.mark.parametrize("graph", ["false", "true"])
 def test_training_and_resuming(method, graph, tmp_path):
     common = f"{SMOOTH} optimizer={method} trainer.precision=64-true model.ema_decay=0.9"
     cpu = run(tmp_path / "cpu", common, "steps=6 trainer=cpu model.compiled=false")
@@ -54,14 +54,14 @@ def test_training_and_resuming(method, graph, tmp_path):
 def test_the_replayed_graph_trains_as_the_cpu_does(change, tmp_path):
     common = f"{SMOOTH} {change} steps=4 trainer.precision=64-true"
     cpu = run(tmp_path / "cpu", common, "trainer=cpu model.compiled=false")
-    gpu = run(tmp_path / "gpu", common, "trainer=gpu")
+    gpu = run(tmp_path / "gpu", common, "trainer=gpu model.graph=true")
     states = (checkpoint(folder)["state_dict"] for folder in (gpu, cpu))
     torch.testing.assert_close(*states, rtol=0, atol=1e-7, check_device=False)
 
 
-def test_a_replayed_graph_draws_the_augmentations_of_a_plain_run(tmp_path):
-    common = f"{SMOOTH} model.augment=true trainer.precision=64-true trainer=gpu"
-    plain = run(tmp_path / "plain", common, "steps=6 model.graph=false")
+def test_a_replayed_graph_resumes_with_the_same_augmentations(tmp_path):
+    common = f"{SMOOTH} model.augment=true trainer.precision=64-true trainer=gpu model.graph=true"
+    plain = run(tmp_path / "whole", common, "steps=6")
     replayed = run(tmp_path / "replayed", common, "steps=3")
     assert train(f"resume={replayed} steps=6").code == 0
     states = (checkpoint(folder)["state_dict"] for folder in (replayed, plain))

@@ -15,9 +15,9 @@ model:
   loss: wgan_gp # relativistic, hinge, non_saturating, or MODULE.FUNCTION
   penalty: ${oc.select:tuned.penalty.${model.loss},0.0}
   ema_decay: 0.0
-  augment: false
+  augment: false # show the critic augmented images, as a small set needs
   compiled: true
-  graph: null # replay the gradients as a CUDA graph; by default wherever that is safe
+  graph: false # for GPUs: compile the gradients, and replay them as a CUDA graph
   log_every: 100
 
 tuned:

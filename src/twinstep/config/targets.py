@@ -25,7 +25,7 @@ class Untrusted(ValueError):
         package = module.partition(".")[0]
         super().__init__(
             f"the run names {name}, and a stored run imports nothing foreign unasked. If you "
-            f"trust {package}, say so: trust=[{package}] to resume, --trust {package} to sample "
+            f"trust {package}, say so: 'trust=[{package}]' to resume, --trust {package} to sample "
             f'or score, trust=["{package}"] in Python'
         )
 

@@ -15,15 +15,14 @@ _PATIENCE = 200  # calls that a change must last before it is worth a new trace
 class Traced:
     """Calls `field` through its trace, backward passes included.
 
-    On CUDA the trace is replayed as one CUDA graph, whose outputs each call overwrites. Elsewhere
-    it runs as it is. It reads the weights from their own memory.
+    `torch.compile` cannot follow a gradient of a gradient, but it can compile the trace of one. On
+    CUDA the compiled trace is then replayed as one CUDA graph, whose outputs each call overwrites.
+    Elsewhere the trace runs as it is. It reads the weights from their own memory.
 
     Args:
         depends_on: Gives all that `field` reads beside tensors' values, or None if that cannot be
             told. A trace serves only calls that agree with its own; the others go to `field`.
         buffers: Gives those that `field` changes. Tracing leaves them as they were.
-        fuse: Compile the trace. `torch.compile` cannot follow a gradient of a gradient, but it
-            can compile the trace of one.
     """
 
     def __init__(
@@ -31,9 +30,8 @@ class Traced:
         field: Field,
         depends_on: Callable[[], object],
         buffers: Callable[[], list[Tensor]],
-        fuse: bool,
     ) -> None:
-        self._field, self._depends_on, self._buffers, self._fuse = field, depends_on, buffers, fuse
+        self._field, self._depends_on, self._buffers = field, depends_on, buffers
         self._traced_for: object = None
         self._last: object = None
         self._repeats = 0
@@ -54,7 +52,7 @@ class Traced:
         before = [buffer.clone() for buffer in buffers]
         with torch.random.fork_rng([device] * (device.type == "cuda")):
             trace = make_fx(lambda inputs: self._field(*inputs))(list(batch))
-            fused = torch.compile(trace, dynamic=False) if self._fuse else trace
+            fused = torch.compile(trace, dynamic=False) if device.type == "cuda" else trace
             # The trace holds autocast's casts and autograd's work already.
             run: Field = torch.no_grad()(torch.autocast(device.type, enabled=False)(fused))
             run = _captured(run, batch) if device.type == "cuda" else run

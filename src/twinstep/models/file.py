@@ -189,8 +189,9 @@ class FileRegression(LinearTask):
     def check_resume(self, checkpoint: dict[str, Any]) -> None:
         if checkpoint["table"] != self.data.table.digest:
             raise ValueError(
-                "cannot resume: the file at data.path has changed since the run read it. Point "
-                "data.path to the old table, or start a new run."
+                "cannot resume: the file at data.path has changed since the run read it, or is "
+                "read otherwise. Point data.path to the old table, give the run's own data.inputs, "
+                "data.time and data.missing, or start a new run."
             )
         path, needed = self._predictions_path, 8 * checkpoint["iteration"]
         if needed and not (path.is_file() and path.stat().st_size >= needed):

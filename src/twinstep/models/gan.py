@@ -24,13 +24,6 @@ from twinstep.storage.checkpoints import Checkpoint
 Network = nn.Module | Callable[..., nn.Module]
 
 _FEW_IMAGES = 5000
-# Layers that never wait for the GPU, which a CUDA graph does not allow.
-_REPLAYABLE = (
-    nn.Sequential, nn.Identity, nn.Flatten, nn.Unflatten, nn.Linear, nn.Conv2d, nn.ConvTranspose2d,
-    nn.BatchNorm1d, nn.BatchNorm2d, nn.InstanceNorm2d, nn.GroupNorm, nn.LayerNorm, nn.Upsample,
-    nn.AvgPool2d, nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.Tanh, dcgan.LabelledGenerator,
-    dcgan.LabelledCritic,
-)  # fmt: skip
 
 
 class GAN(Adversarial):
@@ -45,9 +38,8 @@ class GAN(Adversarial):
         width: Of the built-in networks, the channels of the layers next to the image.
         images: How many there are to train on, if that is known.
         augment: Show the critic augmented images. None does so if `images` are few.
-        compiled: Evaluate networks that are laid out as the built-in ones the fast way.
-        graph: Trace the gradients; on CUDA, compile them and replay them as a CUDA graph. By
-            default CUDA replays the networks that are known to allow it.
+        compiled: On a CPU or with `graph`, evaluate the built-in layouts the fast way.
+        graph: Trace the gradients; on CUDA, compile them and replay them as a CUDA graph.
         options: Those of `Adversarial`: `penalty`, `ema_decay`, `critic_lr`, `scheduler`,
             `log_every`, `steps` and `seed`.
     """
@@ -72,7 +64,7 @@ class GAN(Adversarial):
         images: int | None = None,
         augment: bool | None = False,
         compiled: bool = True,
-        graph: bool | None = None,
+        graph: bool = False,
         **options: Any,
     ) -> None:
         count = whole("classes", classes) if classes else None
@@ -81,7 +73,6 @@ class GAN(Adversarial):
         super().__init__(lambda: _made(networks, facts), optimizer, latent, loss, **options)
         self.classes, self.compiled, self.graph, self._facts = count, compiled, graph, facts
         self.augment = (images or _FEW_IMAGES) < _FEW_IMAGES if augment is None else augment
-        self._traces = False
         self._named_loss = None if callable(loss) else self.loss
         self.centred: bool | None = None  # whether the batches' floats are in [−1, 1] already
         counts = None if count is None else torch.zeros(count, dtype=torch.int64)
@@ -124,8 +115,9 @@ class GAN(Adversarial):
 
     def evaluator(self, real: Tensor, *labels: Tensor) -> Players:
         players: Players
-        if self.compiled and not labels and FastPlayers.fit(self.generator, self.critic, real):
-            players = FastPlayers(self.generator, self.critic, real.is_cpu and not self._traces)
+        fast = self.compiled and not labels and (real.is_cpu or self.graph)
+        if fast and FastPlayers.fit(self.generator, self.critic, real):
+            players = FastPlayers(self.generator, self.critic, kernels=not self.graph)
         else:
             players = super().evaluator(real, *labels)
         return Augmenting(players) if self.augment else players
@@ -136,14 +128,11 @@ class GAN(Adversarial):
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
-        on_cuda = self.device.type == "cuda"
-        self._traces = on_cuda if self.graph is None else self.graph
-        if not self._traces:
+        if not self.graph:
             return
-        fuse = on_cuda and bool(self.graph)
         for who, field in self._fields.items():
-            self._fields[who] = Traced(field, self._traceable, self._network_buffers, fuse)
-        if fuse and isinstance(self._optimizer, RuleOptimizer):
+            self._fields[who] = Traced(field, self._traceable, self._network_buffers)
+        if self.device.type == "cuda" and isinstance(self._optimizer, RuleOptimizer):
             self._optimizer.torch_compile = True
 
     def _network_buffers(self) -> list[Tensor]:
@@ -151,8 +140,8 @@ class GAN(Adversarial):
 
     def _traceable(self) -> object:
         """What the gradients depend on beside tensors' values, or None if other code has a say."""
-        networks, kinds = (self.generator, self.critic), None if self.graph else _REPLAYABLE
-        if not all(is_stock(network, kinds) for network in networks):
+        networks = self.generator, self.critic
+        if not all(map(is_stock, networks)):
             return None
         if self.loss is not self._named_loss or torch.is_anomaly_enabled():
             return None

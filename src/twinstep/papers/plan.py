@@ -11,7 +11,7 @@ PROFILES = {"default": None} | {size: f"cifar10_{size}" for size in ("small", "l
 GAN_PRESETS = ("digits", "digits_tuned")
 PRESETS = (
     "gain_map", "figure1", "causes", "usual_adam", "theorem1", "outliers", "bilinear", "envelope",
-    "noise_size", "jumps", "drift", "acceleration", "gain_limits", "nlms_steps",
+    "noise_size", "jumps", "drift", "acceleration", "gain_limits", "nlms_steps", "control",
 )  # fmt: skip
 
 

@@ -1,13 +1,14 @@
 """From settings to a model, with its data, its optimizer and its scheduler."""
 
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
 from twinstep import devices
 from twinstep.checks import whole
 from twinstep.config import sections, signatures
+from twinstep.config.recipes import name_of
 from twinstep.config.settings import Settings
 from twinstep.data.seeding import Seeder
 from twinstep.models.task import OptimizerFactory, Task
@@ -45,7 +46,11 @@ def assemble(settings: Settings) -> tuple[Task, Any, torch.optim.Optimizer]:
     data_kind = sections.target("data", settings["data"])
     wanted = getattr(kind, "trains_on", None) or sections.hints(kind).get("data", object)
     if isinstance(data_kind, type) and wanted is not Any and not issubclass(data_kind, wanted):
-        raise ValueError(f"{name} cannot train on data={settings['data']['name']}")
+        base = (get_args(wanted) or [wanted])[0]
+        raise ValueError(
+            f"{name} cannot train on data={settings['data']['name']}: {data_kind.__name__} is no "
+            f"subclass of {name_of(base)}"
+        )
     sections.arguments("model", model, kind, _CONTEXT)
     if "log_every_n_steps" in settings["trainer"] and "log_every" in model:
         model["log_every"] = settings["trainer"]["log_every_n_steps"] or None

@@ -13,7 +13,8 @@ _FREE = (
     "steps", "objective", "experiment", "eval", "logger", "checkpoint", "callbacks", "loggers",
     "trainer", "data.root", "data.path", "data.workers", "data.dataset.root",
     "data.dataset.download", "model.log_every", "model.logs_per_decade", "optimizer.fits",
-    "data.time", "data.missing", "data.decimal", "data.sheet",  # the table's digest guards these
+    # The table's digest guards these.
+    "data.inputs", "data.time", "data.missing", "data.decimal", "data.sheet",
 )  # fmt: skip
 _FIXED = (
     "trainer.precision", "trainer.accumulate_grad_batches", "trainer.gradient_clip_val",

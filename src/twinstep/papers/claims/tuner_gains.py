@@ -134,7 +134,8 @@ def certified_bound_holds(runs: Runs) -> Finding:
         f"At γ = {span(lrs)}, ρ = {span(rates, 4)}. The bound ends {span(ratios)} times above the "
         f"mean, over {len(bounds)} kinds of noise."
     )
-    return Finding(holds, measured, min(curve.seeds for curve in curves.values()))
+    seeds = min(curve.seeds for curve in curves.values())
+    return Finding(holds, measured, seeds, slack=min(ratios))
 
 
 @SECTION.exhibit
@@ -143,7 +144,7 @@ def certified_envelope(runs: Runs) -> Iterator[Plot]:
         raise NotRun
     plot = Plot(
         "certified-envelope",
-        "V under our bound, at gains that the paper does not cover",
+        "V and our bound, at gains that the paper does not cover",
         "The bound allows for the worst regressors, under which only the leak μ pulls V down.",
         [f"{NOISES[g['data.noise']]} noise, γ = {show(g['optimizer.lr'])}" for g in bounds],
         height=3.2,
@@ -165,6 +166,15 @@ def _squared_error(group: Group) -> Curve:
 def _samples(group: Group) -> float:
     curve = _squared_error(group)
     return np.inf if group.diverged_at else settles_at(curve.steps, curve.mean, _TARGET)
+
+
+def _sample_range(group: Group) -> list[float]:
+    """As `_samples`, two standard errors of the seeds' mean below and above it."""
+    curve = _squared_error(group)
+    if group.diverged_at or curve.seeds < 2:
+        return [_samples(group)] * 2
+    margin = 2 * curve.values.std(1, ddof=1) / curve.seeds**0.5
+    return [settles_at(curve.steps, curve.mean + sign * margin, _TARGET) for sign in (-1, 1)]
 
 
 def _races(runs: Runs) -> dict[str, dict[str, list[Group]]]:
@@ -195,15 +205,17 @@ def _against(runs: Runs, rival: str, least: float) -> Finding:
     """Whether the rival needs `least` times the certified limit's samples, on every stream."""
     if not (races := {name: race for name, race in _races(runs).items() if rival in race}):
         raise NotRun
-    holds, parts, seeds = True, [], []
+    holds, lost, parts, seeds = True, False, [], []
     for name, race in races.items():
         pair = race[_CERTIFIED][0], race[rival][0]
         ours, theirs = map(_samples, pair)
-        holds &= bool(np.isfinite(ours) and theirs >= least * ours)
+        (soonest, latest), (their_soonest, their_latest) = map(_sample_range, pair)
+        holds &= bool(np.isfinite(latest) and their_soonest >= least * latest)
+        lost |= bool(not np.isfinite(soonest) or their_latest < least * soonest)
         told = f"{show(theirs)} at γ = {show(pair[1]['optimizer.lr'])}"
         parts.append(f"{name} regressors, {show(ours)} against {told}")
         seeds += [_squared_error(group).seeds for group in pair]
-    return Finding(holds, f"Samples to −30 dB: {'; '.join(parts)}.", min(seeds))
+    return Finding(holds, f"Samples to −30 dB: {'; '.join(parts)}.", min(seeds), holds or lost)
 
 
 @SECTION.claim(
@@ -230,8 +242,7 @@ def learning_speed(runs: Runs) -> Iterator[Plot]:
     plot = Plot(
         "learning-speed",
         "Samples to −30 dB",
-        "The tuner just within each limit, beside NLMS at the best of its steps for that stream. "
-        "The larger gains also settle at a higher error.",
+        "The tuner just within each limit, beside NLMS at the best of its steps for that stream.",
         [f"{name.capitalize()} regressors" for name in races],
     )
     for axes, race in zip(plot.axes, races.values(), strict=True):

@@ -73,9 +73,8 @@ def outliers(runs: Runs) -> Iterator[Plot]:
     group, bound, level = _outliers(runs)
     plot = Plot(
         "outliers",
-        "Single runs keep leaving the set",
-        "The mean of V obeys the bound, while the largest V so far keeps growing. That curve is "
-        "a lower estimate, taken from each step's prediction.",
+        "Single runs and their mean, beside the theorems' levels",
+        "The largest V so far is a lower estimate, taken from each step's prediction.",
     )
     (axes,), mean = plot.axes, group.curve("lyapunov")
     plot.groups.add(group)

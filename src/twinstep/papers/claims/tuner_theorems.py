@@ -109,15 +109,16 @@ def mean_under_envelope(runs: Runs) -> Finding:
     bounds = _far(runs)
     if failure := diverged(list(bounds)):
         return failure
-    holds, parts, seeds = True, [], []
+    holds, parts, seeds, slacks = True, [], [], []
     for group, bound in bounds.items():
         curve = group.curve("lyapunov")
         envelope = envelope_of(bound, curve)
         holds &= bool((curve.mean <= envelope * (1 + 1e-9)).all())
-        below = show(envelope[-1] / settled(curve).mean(), 2)
-        parts.append(f"{below} times ({NOISES[group['data.noise']].lower()} noise)")
+        slacks.append(envelope[-1] / settled(curve).mean())
+        parts.append(f"{show(slacks[-1], 2)} times ({NOISES[group['data.noise']].lower()} noise)")
         seeds.append(curve.seeds)
-    return Finding(holds, f"The envelope ends above the mean by {', '.join(parts)}.", min(seeds))
+    measured = f"The envelope ends above the mean by {', '.join(parts)}."
+    return Finding(holds, measured, min(seeds), slack=min(slacks))
 
 
 def _by_noise(runs: Runs) -> tuple[dict[Group, PaperBound], Array]:
@@ -140,7 +141,7 @@ def size_follows_noise(runs: Runs) -> Finding:
     means = np.array([settled(curve).mean() for curve in curves])
     ratios = np.array([bound.K for bound in bounds.values()]) / means
     measured = (
-        f"V settles at {show(means[0])} for σ = {show(sizes[0])}, where μ's bias rules, and at "
+        f"V settles at {show(means[0])} for σ = {show(sizes[0])}, and at "
         f"{show(means[-1])} for σ = {show(sizes[-1])}, with exponent "
         f"{show(slope(sizes[-2:], means[-2:]))} there. K is {span(ratios)} times as large."
     )
@@ -155,7 +156,7 @@ def envelopes(runs: Runs) -> Iterator[Plot]:
     panels = [f"{NOISES[group['data.noise']]} noise" for group in bounds]
     plot = Plot(
         "envelope",
-        "V under Theorem 4.2's envelope",
+        "V and Theorem 4.2's envelope",
         "ϑ starts far away: from ϑ₀ = θ₀, V would begin below K and the theorem would promise no "
         "fall at all. The envelope is the lowest over α of K + (1−α)ᵏ(V − K). Only the noise's "
         "mean and variance enter E[V], so heavy tails do not change it.",
@@ -209,7 +210,7 @@ def noise_size(runs: Runs) -> Iterator[Plot]:
     plot = Plot(
         "noise-size",
         "The final error against the noise's size",
-        "Below σ ≈ 1 the error is the bias of the leak μ, which no lack of noise removes.",
+        "The leak μ biases the estimate, so the error has a floor that no lack of noise removes.",
         ["V and its bounds", "The estimate's error"],
     )
     plot.groups |= set(bounds)

@@ -62,10 +62,9 @@ def jumps(runs: Runs) -> Iterator[Plot]:
     plot = Plot(
         "jumps",
         "Regressors that jump",
-        f"In the shaded periods they are {show(groups['ht']['data.jump'])} times larger. Dividing "
-        "by 1 + ‖φ‖² is what saves the tuner, and it saves first-order NLMS just as well. The "
-        "other two would survive with a step small enough for the largest regressor, if that were "
-        "known in advance.",
+        f"In the shaded periods they are {show(groups['ht']['data.jump'])} times larger. The "
+        "tuner and NLMS divide their steps by 1 + ‖φ‖². The other two need a step that is small "
+        "enough for the largest regressor, which must then be known in advance.",
     )
     (axes,) = plot.axes
     for name, group in groups.items():
@@ -116,7 +115,7 @@ def drift(runs: Runs) -> Iterator[Plot]:
         "Biased noise with a fading regressor",
         "The regressor shrinks as k^(−1/4), so explaining the noise's mean takes an ever larger θ. "
         "The leak bounds the estimate by pulling it back to θ₀, whose error is 1; it does not make "
-        "it right. A leak as small as the default, 10⁻⁶, has not acted yet.",
+        "it right. The default is 10⁻⁶.",
     )
     (axes,) = plot.axes
     for (mu, group), colour in zip(
