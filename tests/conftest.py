@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,16 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that the test modules import
+
+
+@pytest.fixture
+def without_curves(monkeypatch):
+    """For tests of other things: drawing its curves is a third of a tiny run's time."""
+    monkeypatch.setattr("twinstep.training.job.draw_curves", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,8 @@ from twinstep.report.section import Section
 from twinstep.rules.adam3 import adam3
 from twinstep.rules.arithmetic import jitable
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 SMALLER = {
     "gain_map": "steps=1000 model.betas=9 model.gains=16",
     "theorem1": "steps=100000 data.batch_size=4,16,64 data.replicas=8",
@@ -32,7 +34,11 @@ SMALLER = {
     "gain_limits": "steps=5000 data.regressors=white data.replicas=32",
     "nlms_steps": "data.regressors=white optimizer.lr=1.0,1.4 data.replicas=32",
 }
-LOOSE = {"bound_holds", "mean_under_envelope"}
+QUALIFIED = {
+    "bound_holds": build.LOOSE,
+    "mean_under_envelope": build.LOOSE,
+    "keeps_up_with_nlms": build.NOT_SHOWN,
+}
 FAILING = {
     "usual_adam_misses",
     "paths_stay_bounded",
@@ -59,7 +65,7 @@ def test_the_presets_decide_every_claim_and_draw_every_figure():
     found = verdicts("runs")
     for name, verdict in found.items():
         wanted = "not run" if isinstance(name, int) else "fails" if name in FAILING else "holds"
-        assert verdict.verdict == (build.LOOSE if name in LOOSE else wanted), verdict
+        assert verdict.verdict == QUALIFIED.get(name, wanted), verdict
     assert found["adam3_converges"].seeds == 1 and found["shape_holds"].seeds == 8
 
     report = build.build(Runs(*find([Path("runs")])), Path("out"), SECTIONS, ranked=False)

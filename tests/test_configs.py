@@ -10,10 +10,12 @@ from PIL import Image
 
 from commands import QUIET, ROOT, summary, train
 from twinstep.data.image_sets import Cifar10, ImageSet
+from twinstep.papers.plan import PRESETS
 
 CONF = ROOT / "conf"
 # test_ddp.py runs ddp_cpu. test_cuda.py runs gpu, and test_mistakes.py its refusal and ddp's.
 ELSEWHERE = {"trainer=ddp_cpu", "trainer=gpu", "trainer=ddp"}
+ELSEWHERE |= {f"experiment={name}" for name in PRESETS}  # test_claims.py runs these
 ADDITIONS = "callbacks", "loggers", "scheduler"
 
 
@@ -50,6 +52,8 @@ def shrunk(option):
     }.get(config["data"]["name"], "")
     if config["model"]["name"].endswith("gan"):
         extra += " model.width=2 data.batch_size=4 eval.samples=0 objective=null"
+    if name in ("digits", "digits_tuned", "recipe_search") and option.startswith("experiment="):
+        extra += " seed=0" + " optimizer.lr=5e-4 model.penalty=1" * (name == "recipe_search")
     return f"{option} {extra} steps={200 if name == 'file' else 2}"
 
 

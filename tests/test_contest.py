@@ -9,6 +9,8 @@ from twinstep.cli.contest import main
 from twinstep.papers import contest, workers
 from twinstep.papers.claims.contest import interval
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 
 @pytest.mark.parametrize("task", contest.TASKS)
 def test_every_entrant_tries_equally_many_settings(task):

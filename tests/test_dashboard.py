@@ -22,6 +22,8 @@ from twinstep.report.publish import publish
 from twinstep.report.reading import read
 from twinstep.training.loggers.tracking import TrackingOptions
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 pytest.importorskip("wandb_workspaces")
 SCRIPT = runpy.run_path(str(ROOT / "scripts" / "wandb_workspace.py"))
 TINY = "model.width=2 model.latent=2 data.batch_size=4 eval.samples=4 eval.splits=1"

@@ -28,6 +28,8 @@ from twinstep.gan.scoring import ScoreOptions, Scorer
 from twinstep.optim.foreach import Many
 from twinstep.training.callbacks import checkpoints
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 SMOOTH = f"{TINY_GAN} optimizer.eps=1 optimizer.lr=0.05 steps=3 model.compiled=false"
 OTHERS = [
     f"{SMOOTH} model.ema_decay=0.9 eval.iterate=average eval.samples=20 callbacks=best",

@@ -17,6 +17,8 @@ from twinstep.data.image_folder import ImageFolder
 from twinstep.gan.sampler import latents
 from twinstep.sampling import load_generator
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 # Dark on the left and light on the right, with a white top-left corner.
 GREY = np.tile(np.linspace(20, 220, 32).round().astype(np.uint8), (32, 1))
 GREY[:8, :8] = 255

@@ -13,6 +13,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from commands import QUIET, ROOT, TINY_GAN, assert_same_run, call, checkpoint, run, summary, train
 from twinstep.cli import sample
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 GAN = f"{TINY_GAN} model.log_every=2 eval.every=2"
 STOCK = "_target_=pytorch_lightning"
 PARABOLA = "+callbacks.mine._target_=own.Parabola objective=parabola"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import sys
 
@@ -33,6 +34,8 @@ from twinstep.gan import dcgan
 from twinstep.gan.sampler import Sampler
 from twinstep.models import GAN
 from twinstep.sampling import load_generator
+
+pytestmark = pytest.mark.usefixtures("without_curves")
 
 DATA = "data=dataset data.dataset._target_=own.Pictures data.batch_size=4 model.latent=3"
 OWN = f"{DATA} model.generator._target_=own.Generator model.critic._target_=own.Critic"
@@ -73,7 +76,7 @@ def test_the_example_as_the_manual_runs_it(tmp_path):
     text = (ROOT / "docs" / "build-on-it.md").read_text("utf-8")
     block = re.search(r"```bash\nexport PYTHONPATH=examples\n(.*?)```", text, re.S)[1]
     start, resume, sampling, _ = (
-        line.removeprefix("python ").split(None, 1)[1]
+        " ".join(shlex.split(line.removeprefix("python "))[1:])
         for line in block.replace("\\\n", "").splitlines()
     )
     assert len((ROOT / "examples" / "conditional_gan.py").read_text().splitlines()) < 80

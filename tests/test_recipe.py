@@ -16,6 +16,8 @@ from twinstep.models import GAN
 from twinstep.optim import Adam3
 from twinstep.optim.schedules import Trapezoid
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 
 def test_the_rate_rises_holds_falls_and_stays():
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=2.0)

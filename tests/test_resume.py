@@ -21,6 +21,8 @@ from commands import (
 )
 from twinstep.sampling import load_generator
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 GAME_METHODS = ["adam3", "oadagrad", "sadam", "amsgrad", "oadam", "extra_adam", "alt_adam"]
 GAN = f"{TINY_GAN} model.log_every=2 eval.every=4"
 

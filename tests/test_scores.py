@@ -18,6 +18,8 @@ from twinstep.data.image_sets import Digits
 from twinstep.gan.inception import Inception
 from twinstep.gan.scoring import ScoreOptions, Scorer
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 CPU = torch.device("cpu")
 
 

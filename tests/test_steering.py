@@ -7,6 +7,8 @@ import torch
 from commands import assert_same_run, checkpoint, run, summary, train
 from twinstep.data.games import QuadraticGame
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 METHODS = [
     *(
         f"optimizer={name}"

@@ -20,6 +20,8 @@ from commands import (
     wait_until,
 )
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 
 def test_joblib_jobs_equal_single_runs(tmp_path):
     launcher = "hydra/launcher=joblib hydra.launcher.n_jobs=2 hydra.sweep.dir=sweep"

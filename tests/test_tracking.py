@@ -15,6 +15,8 @@ from PIL import Image
 from commands import TINY_GAN, summary, train
 from twinstep.training.loggers.album import Album
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 
 def history(run, *keys):
     command = [sys.executable, "-m", "wandb", "leet", "history", str(run), "--keys", ",".join(keys)]

@@ -21,6 +21,8 @@ from twinstep.training.folder import RunFolder
 from twinstep.training.loggers import tracking
 from wandb_server import ENTITY, Server, pause_after
 
+pytestmark = pytest.mark.usefixtures("without_curves")
+
 RUN = Path("run")
 GAN = f"{TINY_GAN} model.log_every=1 eval.every=2 hydra.run.dir=run"
 

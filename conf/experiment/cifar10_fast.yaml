@@ -4,13 +4,13 @@ defaults:
   - override /data: cifar10
   - override /model: fast_gan
 
-steps: 18000
+steps: 17000
 
 data:
   batch_size: 8
 
 eval:
-  every: 6000
+  every: 4250
   samples: 1000
   splits: 1
   weights: torchvision

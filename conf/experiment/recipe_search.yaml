@@ -1,5 +1,5 @@
 # @package _global_
-# The search behind experiment=cifar10_fast, on digits, at half the contest's budget.
+# An example of a search over GAN recipes, on digits, at half the contest's budget.
 defaults:
   - override /data: digits
 

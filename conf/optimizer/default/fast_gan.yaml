@@ -1,3 +1,3 @@
 # @package _global_
 defaults:
-  - /optimizer/oadam
+  - /optimizer/adam3

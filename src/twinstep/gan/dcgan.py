@@ -74,14 +74,14 @@ def critic(
 
 
 def fast_generator(
-    channels: int, size: int, latent: int, width: int, classes: int | None = None, std: float = 0.04
+    channels: int, size: int, latent: int, width: int, classes: int | None = None, std: float = 0.03
 ) -> nn.Module:
     """The same generator, with its kernels drawn from N(0, `std`²)."""
     return _drawn(generator(channels, size, latent, width, classes), std)
 
 
 def fast_critic(
-    channels: int, size: int, width: int, classes: int | None = None, std: float = 0.04
+    channels: int, size: int, width: int, classes: int | None = None, std: float = 0.03
 ) -> nn.Module:
     """A critic without InstanceNorm, which would hide each image's colour and contrast from it."""
     return _drawn(critic(channels, size, width, classes, norm=False), std)

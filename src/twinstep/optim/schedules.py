@@ -23,7 +23,7 @@ class Trapezoid(LRScheduler):
         steps: int,
         warm_up: int = 100,
         fall: float = 0.4,
-        final: float = 0.2,
+        final: float = 0.1,
     ) -> None:
         self.steps, self.warm_up = whole("steps", steps), whole("warm_up", warm_up)
         self.fall = in_range("fall", fall, 0, 1, "(]")
