@@ -14,6 +14,7 @@ from timing import Row, duration, fit, race, versus
 from twinstep.gan import dcgan
 
 BATCH = 64
+PAPERS_RECIPE = "data=images", "data.size=32", "model=gan"
 
 
 def textbook_gradients(generator, critic, real, latent, mix, between_passes=lambda: None):
@@ -83,7 +84,7 @@ def check_agreement(gan, data) -> None:
 
 def iteration(folder: Path, width: int, steps: int, target: float | None, *options: str) -> Row:
     device = "cuda" if "trainer=gpu" in options else "cpu"
-    setting = ["data=images", f"data.path={folder}", f"data.root={folder}", "data.size=32"]
+    setting = [*PAPERS_RECIPE, f"data.path={folder}", f"data.root={folder}"]
     setting += [f"model.width={width}", f"steps={steps + 2}", "eval.every=1000000", *options]
     jobs = []
 
@@ -108,13 +109,13 @@ def rows() -> Iterator[Row]:
             yield iteration(folder, width, steps, target, "trainer=cpu")
         if not torch.cuda.is_available():
             yield Row(
-                "GAN iteration, one GPU, paper size", "not measured", "textbook loop", target=3
+                "GAN iteration, one GPU, width 256", "not measured", "textbook loop", target=3
             )
             return
         graph = "model.graph=true"
         for options in (), (graph,), (graph, "trainer.precision=bf16-mixed"):
             row = iteration(folder, 256, 300, 3, "trainer=gpu", *options)
             yield row
-        setting = ["data=images", f"data.path={folder}", f"data.root={folder}", "data.size=32"]
+        setting = [*PAPERS_RECIPE, f"data.path={folder}", f"data.root={folder}"]
         seconds, _ = fit([*setting, "model.width=256", "steps=40000", "eval.every=2000", *options])
         yield Row("40,000 such iterations", duration(seconds), "the goal: 180 s", 180 / seconds, 1)
