@@ -175,7 +175,7 @@ def _figure2(size: _Size, runs: Runs) -> Iterator[Plot]:
         axes.set_ylim(bottom=int(metric == size.score))
     for real in _real(runs, first):
         plot.caption += f" The real images score {show(real['scores'][size.score])}."
-    plot.legend(4)
+    plot.legend(2 * len(panels))
     yield plot
 
 
