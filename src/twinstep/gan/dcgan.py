@@ -74,20 +74,20 @@ def critic(
 
 
 def fast_generator(
-    channels: int, size: int, latent: int, width: int, classes: int | None = None, std: float = 0.03
+    channels: int, size: int, latent: int, width: int, classes: int | None = None
 ) -> nn.Module:
-    """The same generator, with its kernels drawn from N(0, `std`²)."""
-    return _drawn(generator(channels, size, latent, width, classes), std)
+    """The same generator, with other first weights."""
+    return _drawn(generator(channels, size, latent, width, classes), width)
 
 
-def fast_critic(
-    channels: int, size: int, width: int, classes: int | None = None, std: float = 0.03
-) -> nn.Module:
+def fast_critic(channels: int, size: int, width: int, classes: int | None = None) -> nn.Module:
     """A critic without InstanceNorm, which would hide each image's colour and contrast from it."""
-    return _drawn(critic(channels, size, width, classes, norm=False), std)
+    return _drawn(critic(channels, size, width, classes, norm=False), width)
 
 
-def _drawn(network: nn.Module, std: float) -> nn.Module:
+def _drawn(network: nn.Module, width: int) -> nn.Module:
+    """Normal kernels, scaled so that a hidden layer's gain does not depend on the width."""
+    std = 0.03 * (32 / width) ** 0.5
     for layer in list[Any](network.modules()):
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             nn.init.normal_(layer.weight, 0, std)
