@@ -8,4 +8,3 @@ steps: 40000
 
 eval:
   every: 4000
-  samples: 2000
