@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import transcriptions
+from commands import ROOT
 from made_up_runs import read_csv, write_run
 from twinstep import optim, rules
 from twinstep.data.synthetic import SyntheticStream
@@ -213,6 +214,14 @@ def test_one_seed_shows_nothing_until_shorter_runs_give_the_spread(apart, wanted
     for name, scores in arms.items():
         gan(name, 5e-4, [scores[0] + apart], seed=1, steps=3000)
     assert small_verdicts()[0] == wanted
+
+
+def test_the_published_runs_give_the_published_verdict():
+    tuned = verdicts(ROOT / "docs" / "runs", [gans.SECTION])[5]
+    assert "long" in tuned.source and tuned.verdict == "not shown"
+    figures = re.search(r"ahead at (\d+) .* spread, ([\d.]+)\. Final", tuned.measured).groups()
+    manual = (ROOT / "docs" / "reproduction.md").read_text("utf-8")
+    assert "the spread of {1} at {0} of the 10".format(*figures) in manual
 
 
 def test_an_error_in_a_judge_is_an_error_and_the_page_is_still_written():

@@ -43,7 +43,6 @@ model:
   penalty: 10.0
   ema_decay: 0.0
   augment: false
-  saturation: 1.0
   compiled: true
   graph: false
   log_every: 100

@@ -184,15 +184,17 @@ def _real(runs: Runs, group: Group) -> list[dict[str, Any]]:
 
 
 def _figure3(size: _Size, runs: Runs) -> Iterator[Plot]:
-    groups, rows = _contenders(runs, size), {}
+    groups, rows = _contenders(runs, size), []
     for group in groups:
         if found := sorted(group.runs[0].folder.figures.glob("samples-*.png")):
             stages = {round((len(found) - 1) * share) for share in _STAGES}
             label = _label(group) + " (diverged)" * bool(group.diverged_at)
-            rows[label] = [found[i] for i in sorted(stages)]
+            steps = {int(found[i].stem.partition("-")[2]): found[i] for i in sorted(stages)}
+            rows.append({f"{label}: iteration {step:,}": path for step, path in steps.items()})
     if not rows:
         return
-    columns = max(map(len, rows.values()))
+    rows += [{"Real images": r["grid"]} for r in _real(runs, groups[0]) if r["grid"].exists()]
+    columns = max(map(len, rows))
     plot = Plot(
         f"figure3-{size.name}",
         f"Figure 3: {size.title}",
@@ -204,11 +206,11 @@ def _figure3(size: _Size, runs: Runs) -> Iterator[Plot]:
     )
     for axes in plot.axes:
         axes.axis("off")
-    for row, (label, paths) in enumerate(rows.items()):
-        for axes, path in zip(plot.axes[row * columns :], paths, strict=False):
+    for row, pictures in enumerate(rows):
+        for axes, (title, path) in zip(plot.axes[row * columns :], pictures.items(), strict=False):
             with Image.open(path) as image:
                 axes.imshow(np.asarray(image.convert("RGB")))
-            axes.set_title(f"{label}: iteration {int(path.stem.partition('-')[2]):,}")
+            axes.set_title(title)
     yield plot
 
 
