@@ -18,7 +18,8 @@ def test_paper_size_parameter_counts():
 
 def networks_and_batch(channels, size, width, dtype=torch.float64, norm=True):
     torch.manual_seed(0)
-    pair = dcgan.generator(channels, size, 7, width), dcgan.critic(channels, size, width, norm=norm)
+    generator = dcgan.generator if norm else dcgan.fast_generator
+    pair = generator(channels, size, 7, width), dcgan.critic(channels, size, width, norm=norm)
     networks = nn.ModuleList(pair).to(dtype, memory_format=torch.channels_last)
     for parameter in networks.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 import pytorch_lightning as pl
 import torch
+import torch.nn.functional as F
 from torch import nn
 from torch.utils.data import DataLoader
 
 from commands import TINY_GAN, assert_same_run, checkpoint, run, train
-from twinstep.gan import traced
+from twinstep.gan import dcgan, traced
 from twinstep.gan.augment import augmented
+from twinstep.gan.fast import FastPlayers
+from twinstep.gan.smooth import Doubling
 from twinstep.models import GAN
 from twinstep.optim import Adam3
 from twinstep.optim.schedules import Trapezoid
@@ -49,6 +52,20 @@ def test_augmentation_agrees_with_a_loop_over_the_images(shape):
         )
         x[:, rows, columns] = 0
         torch.testing.assert_close(ours, x)
+
+
+def test_doubling_repeats_each_pixel_and_then_convolves():
+    torch.manual_seed(0)
+    x, up = torch.randn(2, 3, 6, 8).double(), Doubling(3, 5).double()
+    repeated = F.interpolate(x / 2, scale_factor=2)
+    torch.testing.assert_close(up(x), F.conv_transpose2d(repeated, up.kernel, up.bias, padding=1))
+
+
+@pytest.mark.parametrize("size", [32, 40, 64])
+def test_the_recipes_networks_take_the_fast_path(size):
+    networks = dcgan.fast_generator(3, size, 7, 2), dcgan.fast_critic(3, size, 2)
+    assert FastPlayers.fit(*networks, torch.zeros(2, 3, size, size))
+    assert [type(layer) for layer in networks[0]].count(Doubling) == 3 + (size == 64)
 
 
 def test_the_augmented_recipe_resumes_exactly_and_its_fast_paths_follow_the_plain_one(tmp_path):

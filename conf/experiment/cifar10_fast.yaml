@@ -4,13 +4,13 @@ defaults:
   - override /data: cifar10
   - override /model: fast_gan
 
-steps: 17000
+steps: 18000
 
 data:
   batch_size: 8
 
 eval:
-  every: 4250
+  every: 4500
   samples: 1000
   splits: 1
   weights: torchvision

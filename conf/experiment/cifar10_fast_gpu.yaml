@@ -13,8 +13,8 @@ model:
   width: 128
 
 tuned:
-  adam: { lr: 2.5e-4 }
-  adam3: { lr: 2.5e-4 }
+  adam: { lr: 3.5e-4 }
+  adam3: { lr: 3.5e-4 }
 
 eval:
   every: 40000

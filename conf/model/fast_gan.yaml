@@ -14,14 +14,13 @@ model:
   width: 32
   loss: non_saturating
   ema_decay: 0.999
-  saturation: 2.0
   augment: null # by default, if there are fewer than 5,000 images
 
 tuned:
   batch_size: 16
   penalty: { non_saturating: 0.1, relativistic: 0.1 }
-  adam: { lr: 5.0e-4, betas: [0.0, 0.99] }
-  adam3: { lr: 5.0e-4, betas: [0.0, 0.99, 0.5], max_decay: 0.995 }
+  adam: { lr: 7.0e-4, betas: [0.0, 0.99] }
+  adam3: { lr: 7.0e-4, betas: [0.0, 0.99, 0.5], max_decay: 0.995 }
 
 eval:
   iterate: average

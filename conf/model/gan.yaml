@@ -16,7 +16,6 @@ model:
   penalty: ${oc.select:tuned.penalty.${model.loss},0.0}
   ema_decay: 0.0
   augment: false # show the critic augmented images, as a small set needs
-  saturation: 1.0 # show it colours this many times as strong
   compiled: true
   graph: false # for GPUs: compile the gradients, and replay them as a CUDA graph
   log_every: 100

@@ -1,9 +1,5 @@
-"""What the critic is shown in place of an image.
-
-Real and generated images are changed alike, and differentiably, so the samples do not take it on.
-"""
-
-from collections.abc import Callable
+"""Differentiable augmentation (Zhao et al. 2020), which keeps a critic from learning a small set
+by heart. Real and generated images both pass through it, so the samples do not take it on."""
 
 import torch
 from torch import Tensor
@@ -11,20 +7,13 @@ from torch import Tensor
 from twinstep.gan.players import Players
 
 
-def saturated(images: Tensor, factor: Tensor | float) -> Tensor:
-    """Each pixel's distance from grey is multiplied by `factor`."""
-    return torch.lerp(images.mean(1, keepdim=True), images, factor)
-
-
 def augmented(images: Tensor) -> Tensor:
-    """Each image gets its own brightness, saturation, contrast and shift, and a square cut out.
-
-    That keeps a critic from learning a small set by heart (Zhao et al. 2020).
-    """
+    """Each image gets its own brightness, saturation, contrast and shift, and a square cut out."""
     count, _, height, width = images.shape
     draws = torch.rand(7, count, 1, 1, 1, dtype=images.dtype, device=images.device)
     brightness, saturation, contrast, down, across, top, left = draws
-    x = saturated(images + (brightness - 0.5), 2 * saturation)
+    x = images + (brightness - 0.5)
+    x = torch.lerp(x.mean(1, keepdim=True), x, 2 * saturation)
     x = torch.lerp(x.mean((1, 2, 3), keepdim=True), x, contrast + 0.5)
     rows, columns = (torch.arange(side, device=x.device) for side in (height, width))
     x = _shift(rows, down) @ x @ _shift(columns, across).mT
@@ -43,12 +32,12 @@ def _covers(places: Tensor, draw: Tensor) -> Tensor:
     return ((places + 0.5) / len(places) - draw).abs() < 0.25
 
 
-class Viewed:
-    """`players`, whose generator's images pass through `view`."""
+class Augmenting:
+    """`players`, whose generator's images are augmented."""
 
-    def __init__(self, players: Players, view: Callable[[Tensor], Tensor]) -> None:
-        self._players, self._view, self.separable = players, view, players.separable
+    def __init__(self, players: Players) -> None:
+        self._players, self.separable = players, players.separable
         self.score, self.score_and_slope = players.score, players.score_and_slope
 
     def generate(self, latent: Tensor) -> Tensor:
-        return self._view(self._players.generate(latent))
+        return augmented(self._players.generate(latent))

@@ -1,4 +1,4 @@
-"""The generator and critic for square images, from torch's stock layers."""
+"""The generator and critic for square images, from torch's layers."""
 
 from collections import OrderedDict
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from twinstep.checks import require_memory, whole
+from twinstep.gan.smooth import Doubling
 
 LEAK = 0.2
 
@@ -76,8 +77,13 @@ def critic(
 def fast_generator(
     channels: int, size: int, latent: int, width: int, classes: int | None = None
 ) -> nn.Module:
-    """The same generator, with other first weights."""
-    return _drawn(generator(channels, size, latent, width, classes), width)
+    """The same generator, with `Doubling` for each layer that doubles the side."""
+    network = generator(channels, size, latent, width, classes)
+    body: Any = network.body if classes else network
+    for i, layer in enumerate(list(body)):
+        if type(layer) is nn.ConvTranspose2d and (layer.kernel_size[0], layer.stride[0]) == (4, 2):
+            body[i] = Doubling(layer.in_channels, layer.out_channels)
+    return _drawn(network, width)
 
 
 def fast_critic(channels: int, size: int, width: int, classes: int | None = None) -> nn.Module:
@@ -90,7 +96,7 @@ def _drawn(network: nn.Module, width: int) -> nn.Module:
     std = 0.03 * (32 / width) ** 0.5
     for layer in list[Any](network.modules()):
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
-            nn.init.normal_(layer.weight, 0, std)
+            nn.init.normal_(layer.kernel if type(layer) is Doubling else layer.weight, 0, std)
             nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
     return network
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from twinstep.gan import piecewise
 from twinstep.gan.convolutions import as_map, convolved, matrix, transposed
 from twinstep.gan.fused_norm import NormAct, TorchNormAct
+from twinstep.gan.smooth import Doubling
 from twinstep.gan.stock import is_stock
 
 _STAGES = (4, 2, 1), (3, 1, 1)  # the kernel, stride and padding that the code below is written for
@@ -21,7 +22,8 @@ _STAGES = (4, 2, 1), (3, 1, 1)  # the kernel, stride and padding that the code b
 
 def _convolves(layer: Any, kind: Any, *shapes: tuple[int, int, int]) -> bool:
     """Whether `layer` is a dense convolution with one of those (kernel, stride, padding)."""
-    if type(layer) is not kind or layer.bias is None:
+    computes = nn.ConvTranspose2d if type(layer) is Doubling else type(layer)
+    if computes is not kind or layer.bias is None:
         return False
     rest = layer.dilation, layer.output_padding, layer.groups, layer.padding_mode
     sides = [tuple((side, side) for side in shape) for shape in shapes]

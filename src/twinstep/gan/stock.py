@@ -5,7 +5,7 @@ from collections.abc import Collection
 from torch import Tensor, nn
 from torch.nn.modules import module as every_module
 
-_HOMES = ("torch.nn.modules.", "twinstep.gan.dcgan")
+_HOMES = ("torch.nn.modules.", "twinstep.gan.dcgan", "twinstep.gan.smooth")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
