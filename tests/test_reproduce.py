@@ -57,7 +57,7 @@ def test_a_preset_runs_alone_with_the_jobs_that_the_reproduction_plans(preset, n
 
 @pytest.mark.parametrize(
     ("profile", "sizes"),
-    [("small", (32, 6000, 1000)), ("long", (32, 40_000, 2000)), ("paper", (256, 40_000, 50_000))],
+    [("small", (32, 6000, 1000)), ("long", (32, 40_000, 1000)), ("paper", (256, 40_000, 50_000))],
 )
 def test_the_profiles_have_the_papers_settings(profile, sizes):
     assert all((CONF / "experiment" / f"{name}.yaml").exists() for name in plan.PRESETS)

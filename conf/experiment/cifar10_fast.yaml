@@ -4,13 +4,13 @@ defaults:
   - override /data: cifar10
   - override /model: fast_gan
 
-steps: 18000
+steps: 16000
 
 data:
   batch_size: 8
 
 eval:
-  every: 4500
+  every: 4000
   samples: 1000
   splits: 1
   weights: torchvision

@@ -1,4 +1,4 @@
-"""A transposed convolution that draws no checkerboards."""
+"""A transposed convolution that is less prone to checkerboards."""
 
 import torch.nn.functional as F
 from torch import Tensor, nn
