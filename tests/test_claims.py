@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import transcriptions
 from commands import ROOT
@@ -214,6 +215,27 @@ def test_one_seed_shows_nothing_until_shorter_runs_give_the_spread(apart, wanted
     for name, scores in arms.items():
         gan(name, 5e-4, [scores[0] + apart], seed=1, steps=3000)
     assert small_verdicts()[0] == wanted
+
+
+@pytest.mark.parametrize("samples", [1000, 2000])
+def test_figure3_shows_three_stages_and_real_images_scored_alike(samples):
+    wanted = {}
+    for name, label, blue in ("adam3", "ADAM³", 0), ("oadagrad", "OAdagrad", 9):
+        gan(name, 5e-4, [2.0, 3.0])
+        (folder := Path(f"runs/{name}-0.0005-0/figures")).mkdir(exist_ok=True)
+        for i in range(1, 7):
+            Image.new("RGB", (2, 2), (i, 0, blue)).save(folder / f"samples-{1000 * i:07}.png")
+        wanted |= {f"{label}, η = 0.0005: iteration {i},000": [i, 0, blue] for i in (1, 3, 6)}
+    real = {"protocol": {"eval.samples": samples}, "scores": {"inception_score": 9.25}}
+    Path("runs/real-scores.json").write_text(json.dumps(real))
+    Image.new("RGB", (2, 2), (7, 7, 7)).save("runs/real-scores.png")
+    if samples == 1000:
+        wanted["Real images"] = [7, 7, 7]
+    runs, small = Runs(*find([Path("runs")])), gans._SIZES[1]
+    (scores,), (grids,) = gans._figure2(small, runs), gans._figure3(small, runs)
+    shown = {a.get_title(): i.get_array()[0, 0].tolist() for a in grids.axes for i in a.images}
+    assert shown == wanted
+    assert ("The real images score 9.25" in scores.caption) == (samples == 1000)
 
 
 def test_the_published_runs_give_the_published_verdict():

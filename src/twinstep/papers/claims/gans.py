@@ -209,7 +209,7 @@ def _figure3(size: _Size, runs: Runs) -> Iterator[Plot]:
     for row, pictures in enumerate(rows):
         for axes, (title, path) in zip(plot.axes[row * columns :], pictures.items(), strict=False):
             with Image.open(path) as image:
-                axes.imshow(np.asarray(image.convert("RGB")))
+                axes.imshow(np.asarray(image.convert("RGB")), interpolation="nearest")
             axes.set_title(title)
     yield plot
 
