@@ -238,12 +238,13 @@ def test_figure3_shows_three_stages_and_real_images_scored_alike(samples):
     assert ("The real images score 9.25" in scores.caption) == (samples == 1000)
 
 
-def test_the_published_runs_give_the_published_verdict():
-    tuned = verdicts(ROOT / "docs" / "runs", [gans.SECTION])[5]
-    assert "long" in tuned.source and tuned.verdict == "not shown"
-    figures = re.search(r"ahead at (\d+) .* spread, ([\d.]+)\. Final", tuned.measured).groups()
+def test_the_published_runs_give_the_published_verdicts():
+    found = verdicts(ROOT / "docs" / "runs", [gans.SECTION])
     manual = (ROOT / "docs" / "reproduction.md").read_text("utf-8")
-    assert "the spread of {1} at {0} of the 10".format(*figures) in manual
+    for claim, wanted in (found[4], "holds"), (found[5], "not shown"):
+        assert "long" in claim.source and claim.verdict == wanted
+        figures = re.search(r"ahead at (\d+) .* spread, ([\d.]+)\. Final", claim.measured).groups()
+        assert "the spread of {1} at {0} of the 10".format(*figures) in manual
 
 
 def test_an_error_in_a_judge_is_an_error_and_the_page_is_still_written():
