@@ -7,6 +7,7 @@ import pytest
 import pytorch_lightning as pl
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import uniform_filter
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -15,6 +16,7 @@ from twinstep.gan import dcgan, traced
 from twinstep.gan.augment import augmented
 from twinstep.gan.fast import FastPlayers
 from twinstep.gan.smooth import Doubling
+from twinstep.gan.view import sharpened
 from twinstep.models import GAN
 from twinstep.optim import Adam3
 from twinstep.optim.schedules import Trapezoid
@@ -54,6 +56,25 @@ def test_augmentation_agrees_with_a_loop_over_the_images(shape):
         torch.testing.assert_close(ours, x)
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 8, 8), (2, 1, 5, 12)])
+def test_sharpening_is_an_unsharp_mask_that_keeps_images_apart(shape):
+    torch.manual_seed(0)
+    x, y = torch.randn(2, *shape, dtype=torch.float64)
+    blurred = torch.from_numpy(uniform_filter(x.numpy(), (1, 1, 3, 3), mode="constant"))
+    torch.testing.assert_close(sharpened(x, 1.5), x + 1.5 * (x - blurred))
+    assert (sharpened(x, 1.5) - sharpened(y, 1.5)).norm() >= (x - y).norm()
+
+
+def test_the_critic_sees_real_and_generated_images_sharpened_and_samples_are_not():
+    torch.manual_seed(0)
+    gan, seen = GAN(latent=4, size=8, width=2, loss="hinge", sharpen=2.0), []
+    gan.critic.register_forward_pre_hook(lambda _, images: seen.append(images[0].detach()))
+    gan._weights = gan._trainable()
+    real, latent = torch.rand(4, 3, 8, 8), torch.randn(4, 4)
+    gan.field(None, real, latent, torch.rand(4))
+    torch.testing.assert_close(seen, [sharpened(real, 2), sharpened(gan(latent), 2)])
+
+
 def test_doubling_repeats_each_pixel_and_then_convolves():
     torch.manual_seed(0)
     x, up = torch.randn(2, 3, 6, 8).double(), Doubling(3, 5).double()
@@ -85,6 +106,7 @@ def test_the_augmented_recipe_resumes_exactly_and_its_fast_paths_follow_the_plai
 
 CHANGES = {
     "penalty": lambda gan: setattr(gan, "penalty", 1.0),
+    "sharpen": lambda gan: setattr(gan, "sharpen", 1.0),
     "slope": lambda gan: setattr(gan.critic[2], "negative_slope", 0.5),
     "layer": lambda gan: gan.critic.__setitem__(2, nn.Tanh()),
     "mode": lambda gan: gan.generator.eval(),

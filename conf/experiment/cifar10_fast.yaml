@@ -4,13 +4,13 @@ defaults:
   - override /data: cifar10
   - override /model: fast_gan
 
-steps: 16000
+steps: 15000
 
 data:
   batch_size: 8
 
 eval:
-  every: 4000
+  every: 5000
   samples: 1000
   splits: 1
   weights: torchvision

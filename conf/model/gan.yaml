@@ -16,6 +16,7 @@ model:
   penalty: ${oc.select:tuned.penalty.${model.loss},0.0}
   ema_decay: 0.0
   augment: false # show the critic augmented images, as a small set needs
+  sharpen: 0.0 # show it images with their fine detail made stronger
   compiled: true
   graph: false # for GPUs: compile the gradients, and replay them as a CUDA graph
   log_every: 100

@@ -4,8 +4,6 @@ by heart. Real and generated images both pass through it, so the samples do not 
 import torch
 from torch import Tensor
 
-from twinstep.gan.players import Players
-
 
 def augmented(images: Tensor) -> Tensor:
     """Each image gets its own brightness, saturation, contrast and shift, and a square cut out."""
@@ -30,14 +28,3 @@ def _shift(places: Tensor, draw: Tensor) -> Tensor:
 def _covers(places: Tensor, draw: Tensor) -> Tensor:
     """Half of a side, centred anywhere on it."""
     return ((places + 0.5) / len(places) - draw).abs() < 0.25
-
-
-class Augmenting:
-    """`players`, whose generator's images are augmented."""
-
-    def __init__(self, players: Players) -> None:
-        self._players, self.separable = players, players.separable
-        self.score, self.score_and_slope = players.score, players.score_and_slope
-
-    def generate(self, latent: Tensor) -> Tensor:
-        return augmented(self._players.generate(latent))

@@ -62,13 +62,18 @@ def generator(
 
 
 def critic(
-    channels: int, size: int, width: int, classes: int | None = None, norm: bool = True
+    channels: int,
+    size: int,
+    width: int,
+    classes: int | None = None,
+    norm: bool = True,
+    leak: float = LEAK,
 ) -> nn.Module:
     """Maps images to one score each."""
     (stages, side), layers = plan(channels, size, width), list[nn.Module]()
     for stage in stages:
         layers += [nn.Conv2d(*stage), *[nn.InstanceNorm2d(stage.inner, affine=True)] * norm]
-        layers += [nn.LeakyReLU(LEAK, inplace=True)]
+        layers += [nn.LeakyReLU(leak, inplace=True)]
     head = nn.Conv2d(stages[-1].inner, 1 + (classes or 0), side)
     body = nn.Sequential(*layers, head, nn.Flatten(0))
     return LabelledCritic(body) if classes else body
@@ -88,12 +93,12 @@ def fast_generator(
 
 def fast_critic(channels: int, size: int, width: int, classes: int | None = None) -> nn.Module:
     """A critic without InstanceNorm, which would hide each image's colour and contrast from it."""
-    return _drawn(critic(channels, size, width, classes, norm=False), width)
+    return _drawn(critic(channels, size, width, classes, norm=False, leak=0.05), width)
 
 
 def _drawn(network: nn.Module, width: int) -> nn.Module:
     """Normal kernels, scaled so that a hidden layer's gain does not depend on the width."""
-    std = 0.03 * (32 / width) ** 0.5
+    std = 0.04 * (32 / width) ** 0.5
     for layer in list[Any](network.modules()):
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             nn.init.normal_(layer.kernel if type(layer) is Doubling else layer.weight, 0, std)

@@ -6,16 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from twinstep.checks import one_of, require_memory, whole
+from twinstep.checks import in_range, one_of, require_memory, whole
 from twinstep.config.signatures import call_with
 from twinstep.data.images import Images, check_labels
 from twinstep.gan import batches, dcgan
-from twinstep.gan.augment import Augmenting, augmented
+from twinstep.gan.augment import augmented
 from twinstep.gan.fast import FastPlayers
 from twinstep.gan.players import Players, is_separable
 from twinstep.gan.sampler import ITERATES, Sampler, frozen_copy
 from twinstep.gan.stock import is_stock, layout
 from twinstep.gan.traced import Traced
+from twinstep.gan.view import Viewed, sharpened
 from twinstep.models.adversarial import Adversarial, Mover
 from twinstep.models.task import OptimizerFactory
 from twinstep.optim import Adam3, RuleOptimizer
@@ -38,6 +39,7 @@ class GAN(Adversarial):
         width: Of the built-in networks, the channels of the layers next to the image.
         images: How many there are to train on, if that is known.
         augment: Show the critic augmented images. None does so if `images` are few.
+        sharpen: Show it images whose fine detail is stronger by this many times itself.
         compiled: On a CPU or with `graph`, evaluate the built-in layouts the fast way.
         graph: Trace the gradients; on CUDA, compile them and replay them as a CUDA graph.
         options: Those of `Adversarial`: `penalty`, `ema_decay`, `critic_lr`, `scheduler`,
@@ -63,6 +65,7 @@ class GAN(Adversarial):
         width: int = 256,
         images: int | None = None,
         augment: bool | None = False,
+        sharpen: float = 0.0,
         compiled: bool = True,
         graph: bool = False,
         **options: Any,
@@ -73,6 +76,7 @@ class GAN(Adversarial):
         super().__init__(lambda: _made(networks, facts), optimizer, latent, loss, **options)
         self.classes, self.compiled, self.graph, self._facts = count, compiled, graph, facts
         self.augment = (images or _FEW_IMAGES) < _FEW_IMAGES if augment is None else augment
+        self.sharpen = in_range("sharpen", sharpen, 0)
         self._named_loss = None if callable(loss) else self.loss
         self.centred: bool | None = None  # whether the batches' floats are in [−1, 1] already
         counts = None if count is None else torch.zeros(count, dtype=torch.int64)
@@ -120,11 +124,16 @@ class GAN(Adversarial):
             players = FastPlayers(self.generator, self.critic, kernels=not self.graph)
         else:
             players = super().evaluator(real, *labels)
-        return Augmenting(players) if self.augment else players
+        return Viewed(players, self.view)
 
     def field(self, mover: Mover, *inputs: Tensor) -> list[Tensor]:
         real, *rest = inputs
-        return super().field(mover, augmented(real) if self.augment else real, *rest)
+        return super().field(mover, self.view(real), *rest)
+
+    def view(self, images: Tensor) -> Tensor:
+        """What the critic is shown of real and generated images."""
+        images = augmented(images) if self.augment else images
+        return sharpened(images, self.sharpen) if self.sharpen else images
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
@@ -145,12 +154,13 @@ class GAN(Adversarial):
             return None
         if self.loss is not self._named_loss or torch.is_anomaly_enabled():
             return None
-        for name in "field", "evaluator":
+        for name in "field", "evaluator", "view":
             if getattr(getattr(self, name), "__func__", None) is not getattr(GAN, name):
                 return None
         if any(vars(layer).get("momentum", 0) is None for n in networks for layer in n.modules()):
             return None  # such a BatchNorm reads its count on the host
-        return self.loss, self.penalty, self.augment, self.compiled, *map(layout, networks)
+        settings = self.loss, self.penalty, self.augment, self.sharpen, self.compiled
+        return *settings, *map(layout, networks)
 
     def check_iterate(self, iterate: str, optimizer: object) -> None:
         if one_of("eval.iterate", iterate, ITERATES) == "average" and self.average is None:

@@ -35,6 +35,7 @@ _AS_IN_THE_PAPER: Conditions = {
     "optimizer.max_decay": lambda decay: decay in (None, 1),
     "model.name": "gan",
     "model.augment": not_,
+    "model.sharpen": not_,
     "model.critic.norm": None,
     "model.loss": lambda loss: loss in (None, "wgan_gp"),
     "data.batch_size": 64,
