@@ -135,6 +135,7 @@ def test_the_gans_fast_paths_follow_the_plain_one(method, path, tmp_path):
 
 def test_bf16_stays_near_float32_with_a_two_gradient_method(tmp_path):
     common = f"{TINY_GAN} steps=2 optimizer=extra_adam optimizer.eps=1 optimizer.lr=0.02"
+    common += " data.batch_size=64"  # rounding differs between CPUs, and averages out in a batch
     low, full = (
         run(tmp_path / "a", common, "trainer.precision=bf16-mixed"),
         run(tmp_path / "b", common),
