@@ -16,8 +16,11 @@ def write_run(path, columns, status="finished", **changes):
         "optimizer": {"name": "ht"},
     }
     for key, value in changes.items():
-        section, _, name = key.rpartition("__")
-        (settings.setdefault(section, {}) if section else settings)[name] = value
+        *sections, name = key.split("__")
+        inner = settings
+        for section in sections:
+            inner = inner.setdefault(section, {})
+        inner[name] = value
     folder = RunFolder(path)
     folder.write_settings(settings)
     with folder.metrics.open("w", encoding="utf-8", newline="") as file:

@@ -269,3 +269,10 @@ def test_scores_under_different_protocols_are_not_compared():
     gan("adam3", 5e-4, [2.0, 3.0], eval__weights="tf2015")
     gan("oadagrad", 5e-4, [1.5, 1.8])
     assert {v.verdict for v in verdicts("runs", [gans.SECTION]).values()} == {"not run"}
+
+
+@pytest.mark.parametrize("change", ["model__sharpen", "model__critic__leak"])
+def test_runs_with_a_part_of_the_fast_recipe_decide_nothing(change):
+    for name in "adam3", "oadagrad":
+        gan(name, 5e-4, [2.0, 3.0], **{change: 0.5})
+    assert small_verdicts() == ["not run", "not run"]

@@ -37,6 +37,7 @@ _AS_IN_THE_PAPER: Conditions = {
     "model.augment": not_,
     "model.sharpen": not_,
     "model.critic.norm": None,
+    "model.critic.leak": None,
     "model.loss": lambda loss: loss in (None, "wgan_gp"),
     "data.batch_size": 64,
     "eval.iterate": "z",
