@@ -15,6 +15,7 @@ from commands import TINY_GAN, assert_same_run, checkpoint, run, train
 from twinstep.gan import dcgan, traced
 from twinstep.gan.augment import augmented
 from twinstep.gan.fast import FastPlayers
+from twinstep.gan.modulation import Modulation
 from twinstep.gan.smooth import Doubling
 from twinstep.gan.view import sharpened
 from twinstep.models import GAN
@@ -80,6 +81,23 @@ def test_doubling_repeats_each_pixel_and_then_convolves():
     x, up = torch.randn(2, 3, 6, 8).double(), Doubling(3, 5).double()
     repeated = F.interpolate(x / 2, scale_factor=2)
     torch.testing.assert_close(up(x), F.conv_transpose2d(repeated, up.kernel, up.bias, padding=1))
+
+
+@pytest.mark.parametrize("classes", [None, 4])
+def test_the_latent_and_the_label_scale_and_shift_each_normalised_map(classes):
+    torch.manual_seed(0)
+    generator, latent = dcgan.fast_generator(3, 16, 5, 2, classes), torch.randn(6, 5)
+    labels, seen = [torch.arange(6) % 4] * bool(classes), []
+    for layer in generator.modules():
+        if isinstance(layer, nn.BatchNorm2d | Modulation):
+            layer.register_forward_hook(lambda layer, _, out: seen.append((layer, out.clone())))
+    generator(latent, *labels)
+    code = torch.cat([latent, *(2.0 * F.one_hot(label) for label in labels)], 1)
+    assert [type(layer) for layer, _ in seen] == [nn.BatchNorm2d, Modulation] * 2
+    for (_, before), (layer, after) in zip(seen[::2], seen[1::2], strict=True):
+        for i, c in np.ndindex(before.shape[:2]):
+            scale, shift = (code[i] @ layer.weight[:, j] for j in (c, c + before.shape[1]))
+            torch.testing.assert_close(after[i, c], (1 + scale) * before[i, c] + shift)
 
 
 @pytest.mark.parametrize("size", [32, 40, 64])

@@ -4,13 +4,13 @@ defaults:
   - override /data: cifar10
   - override /model: fast_gan
 
-steps: 15000
+steps: 14000
 
 data:
   batch_size: 8
 
 eval:
-  every: 5000
+  every: 7000
   samples: 1000
   splits: 1
   weights: torchvision

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from twinstep.checks import require_memory, whole
+from twinstep.gan.modulation import Modulated, Modulation
 from twinstep.gan.smooth import Doubling
 
 LEAK = 0.2
@@ -82,13 +83,16 @@ def critic(
 def fast_generator(
     channels: int, size: int, latent: int, width: int, classes: int | None = None
 ) -> nn.Module:
-    """The same generator, with `Doubling` for each layer that doubles the side."""
-    network = generator(channels, size, latent, width, classes)
-    body: Any = network.body if classes else network
-    for i, layer in enumerate(list(body)):
+    """The same generator, with `Doubling` to double the side and `Modulation` after each norm."""
+    inputs, body = latent + (classes or 0), Modulated()
+    for layer in list[Any](generator(channels, size, inputs, width).children()):
         if type(layer) is nn.ConvTranspose2d and (layer.kernel_size[0], layer.stride[0]) == (4, 2):
-            body[i] = Doubling(layer.in_channels, layer.out_channels)
-    return _drawn(network, width)
+            body.append(Doubling(layer.in_channels, layer.out_channels))
+        else:
+            body.append(layer)
+        if type(layer) is nn.BatchNorm2d:
+            body.append(Modulation(inputs, layer.num_features))
+    return _drawn(LabelledGenerator(body, classes) if classes else body, width)
 
 
 def fast_critic(channels: int, size: int, width: int, classes: int | None = None) -> nn.Module:

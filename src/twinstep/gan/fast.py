@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from twinstep.gan import piecewise
 from twinstep.gan.convolutions import as_map, convolved, matrix, transposed
 from twinstep.gan.fused_norm import NormAct, TorchNormAct
+from twinstep.gan.modulation import Modulated, Modulation, through
 from twinstep.gan.smooth import Doubling
 from twinstep.gan.stock import is_stock
 
@@ -83,7 +84,7 @@ class FastPlayers:
         """Whether this class computes just what those networks would, on such samples."""
         if not (samples.is_cuda or (samples.is_cpu and not torch.is_autocast_enabled("cpu"))):
             return False
-        if not (type(generator) is type(critic) is nn.Sequential and samples.ndim == 4):
+        if type(generator) not in (nn.Sequential, Modulated) or type(critic) is not nn.Sequential:
             return False
         if len(generator) < 4 or len(critic) < 4 or not (is_stock(generator) and is_stock(critic)):
             return False
@@ -107,7 +108,7 @@ class FastPlayers:
         for layer in hidden:
             if _convolves(layer, nn.ConvTranspose2d, *_STAGES):
                 made *= layer.stride[0]
-            elif type(layer) not in (nn.BatchNorm2d, nn.ReLU, nn.Tanh):
+            elif type(layer) not in (nn.BatchNorm2d, Modulation, nn.ReLU, nn.Tanh):
                 return False
         shape = last.out_channels, side, side
         return head.out_channels == 1 and made == side and samples.shape[1:] == shape
@@ -116,8 +117,7 @@ class FastPlayers:
         first, last = self._first, self._last
         bias = first.bias.repeat(first.kernel_size[0] ** 2)
         x = as_map(torch.addmm(bias, latent, matrix(first.weight)), first.kernel_size)
-        for layer in self._hidden:
-            x = layer(x)
+        x = through(self._hidden, x, latent)
         return torch.tanh(transposed(x, last.weight, last.stride) + last.bias[:, None, None])
 
     def score(self, samples: Tensor) -> Tensor:

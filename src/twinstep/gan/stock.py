@@ -5,7 +5,9 @@ from collections.abc import Collection
 from torch import Tensor, nn
 from torch.nn.modules import module as every_module
 
-_HOMES = ("torch.nn.modules.", "twinstep.gan.dcgan", "twinstep.gan.smooth")
+_HOMES = (
+    "torch.nn.modules.", "twinstep.gan.dcgan", "twinstep.gan.modulation", "twinstep.gan.smooth",
+)  # fmt: skip
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
