@@ -35,6 +35,7 @@ OTHERS = [
     f"{SMOOTH} model.ema_decay=0.9 eval.iterate=average eval.samples=20 callbacks=best",
     f"{SMOOTH} model.classes=10 model.loss=hinge optimizer=alt_adam lookahead.period=2 "
     "+trainer.gradient_clip_val=1 +trainer.accumulate_grad_batches=2",
+    f"{SMOOTH} model=fast_gan model.augment=false",
     "data=ring steps=3 optimizer.eps=1",
 ]
 DEFAULT = "data=images model=gan data.path=. data.root=.cache data.size=32 model.width=2 steps=5"
