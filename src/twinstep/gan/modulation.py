@@ -1,4 +1,4 @@
-"""Self-modulation (Chen et al. 2019): the latent steers every hidden map, and not only the first."""
+"""Self-modulation (Chen et al. 2019): the latent steers every hidden map."""
 
 from collections.abc import Iterable
 
